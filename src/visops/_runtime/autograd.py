@@ -1,0 +1,179 @@
+"""Derivatives of an operator, in reverse and forward mode, under autograd and ``torch.func`` alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+
+from . import backends
+from .memory import Layout
+
+if TYPE_CHECKING:
+    from .operator import Operator
+
+
+class Call(SimpleNamespace):
+    """A past call, as a derivative rule sees it: its arguments and outputs, by their names in the schema.
+
+    In a backward rule, a tensor that the operator does not save appears as its `Layout`.
+    """
+
+    needs: set[str]
+
+
+class Derivatives:
+    """An operator's derivative rules. A derivative that no rule gives raises, so none is silently zero."""
+
+    def __init__(self, op: Operator, saves: Sequence[str], constants: Sequence[str], linear_in: Sequence[str]) -> None:
+        self._op = op
+        self._saves = saves
+        self._constants = constants
+        self._linear_in = linear_in
+        self._backward_rule: Callable[..., dict[str, Any]] = lambda call, *grads: {}
+        self._tangent_rule: Callable[..., Any] = self._linear_tangent
+        self._tangent_inputs = linear_in
+        schema = op.overload._schema
+        self.list_inputs = tuple(argument.name for argument in schema.arguments if str(argument.type) == "List[Tensor]")
+        self._returns_list = str(schema.returns[0].type) == "List[Tensor]"
+        self._variables = tuple(i for i in op.tensor_positions if op.input_names[i] not in constants)
+        # torch.autograd.Function refuses to run inside a torch.func transform; its base class serves one level of it.
+        methods = {"forward": self._forward, "backward": self._backward, "jvp": self._jvp}
+        self._node: Any = type(
+            op.name,
+            (torch.autograd.function._SingleLevelFunction,),
+            {name: staticmethod(method) for name, method in methods.items()},
+        )
+
+    def backward(self, rule: Callable[..., dict[str, Any]]) -> None:
+        """Set ``rule(call, *grad_outputs)``, which returns the gradients in ``call.needs`` by input name."""
+        self._backward_rule = rule
+
+    def tangent(self, *inputs: str) -> Callable[[Callable[..., Any]], None]:
+        """Set ``rule(call, **tangents)``, which returns the outputs' tangents given some of these inputs'."""
+
+        def register(rule: Callable[..., Any]) -> None:
+            self._tangent_rule, self._tangent_inputs = rule, inputs
+
+        return register
+
+    def record(self, run: Callable[..., Any], args: Sequence[Any]) -> Any:
+        """Return ``run(*args)``, as a node of the autograd graph if one is wanted."""
+        if not self._is_differentiated(args):
+            return run(*args)
+        variables = [tensor for position in self._variables for tensor in _as_list(args[position])]
+        outputs = self._node.apply((run, args), *variables)
+        return list(outputs) if self._returns_list else outputs
+
+    def dispatch(self, keys: torch._C.DispatchKeySet, *args: Any) -> Any:
+        """The operator's kernel at the dispatcher's Autograd key."""
+        backward_mode, forward_mode = torch.is_grad_enabled(), forward_ad._is_fwd_grad_enabled()
+
+        def below_autograd(*args: Any) -> Any:
+            # A node turns both modes off, but an outer torch.func level must still record the call.
+            with (
+                torch.set_grad_enabled(backward_mode),
+                forward_ad._set_fwd_grad_enabled(forward_mode),
+                torch._C._AutoDispatchBelowAutograd(),
+            ):
+                return self._op.overload.redispatch(keys & torch._C._after_autograd_keyset, *args)
+
+        with enable_single_level_autograd_function():
+            return self.record(below_autograd, args)
+
+    def _is_differentiated(self, args: Sequence[Any]) -> bool:
+        if forward_ad._current_level >= 0:
+            return bool(self._variables)
+        return torch.is_grad_enabled() and torch._C._any_requires_grad(*[args[i] for i in self._variables])
+
+    def _forward(self, ctx: Any, deferred: tuple[Callable[..., Any], Sequence[Any]], *variables: Any) -> Any:
+        run, args = deferred
+        result = run(*args)
+        outputs = (result,) if isinstance(result, Tensor) or self._returns_list else result
+        values = dict(zip(self._op.input_names + self._op.output_names, (*args, *outputs), strict=True))
+        ctx.backend = backends.chosen.get()
+        ctx.layouts = {name: _without_data(value) for name, value in values.items()}
+        ctx.set_materialize_grads(self._returns_list)
+        ctx.mark_non_differentiable(*(values[name] for name in self._op.output_names if name in self._constants))
+        ctx.save_for_backward(*(values[name] for name in self._saves))
+        if forward_ad._current_level >= 0:
+            ctx.save_for_forward(*(tensor for name in self._tangent_reads() for tensor in _as_list(values[name])))
+        return tuple(result) if self._returns_list else result
+
+    def _backward(self, ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        if not self._returns_list:
+            named = zip(self._op.output_names, grads, strict=True)
+            grads = tuple(grad for name, grad in named if name not in self._constants)
+        if all(grad is None for grad in grads):
+            return (None,) * len(ctx.needs_input_grad)
+        names = [self._op.input_names[position] for position in self._variables]
+        call = Call(**ctx.layouts | dict(zip(self._saves, ctx.saved_tensors, strict=True)))
+        needed = _regroup(ctx.needs_input_grad[1:], names, ctx.layouts)
+        call.needs = {name for name in names if any(_as_list(needed[name]))}
+        gradients = _on_backend(ctx.backend, self._backward_rule, call, *grads)
+        self._refuse("gradient", call.needs - gradients.keys())
+        missing = {name: [None] * len(_as_list(needed[name])) for name in names}
+        return None, *(tensor for name in names for tensor in _as_list(gradients.get(name, missing[name])))
+
+    def _jvp(self, ctx: Any, _: None, *flat_tangents: Tensor | None) -> Any:
+        names = [self._op.input_names[position] for position in self._variables]
+        call = Call(**ctx.layouts | _regroup(ctx.saved_tensors, self._tangent_reads(), ctx.layouts))
+        tangents = {
+            name: tangent
+            for name, tangent in _regroup(flat_tangents, names, ctx.layouts).items()
+            if any(tensor is not None for tensor in _as_list(tangent))
+        }
+        self._refuse("forward-mode derivative", tangents.keys() - set(self._tangent_inputs))
+        for name in tangents.keys() & set(self.list_inputs):
+            pairs = zip(tangents[name], getattr(call, name), strict=True)
+            tangents[name] = [torch.zeros_like(primal) if tangent is None else tangent for tangent, primal in pairs]
+        result = _on_backend(ctx.backend, self._tangent_rule, call, **tangents)
+        return tuple(result) if self._returns_list else result
+
+    def _tangent_reads(self) -> list[str]:
+        inputs = [self._op.input_names[position] for position in self._op.tensor_positions]
+        return inputs + [name for name in self._saves if name not in inputs]
+
+    def _linear_tangent(self, call: Call, **tangents: Any) -> Any:
+        first, *others = (
+            self._op(*(tangent if name == varied else getattr(call, name) for name in self._op.input_names))
+            for varied, tangent in tangents.items()
+        )
+        return sum(others, first)
+
+    def _refuse(self, kind: str, names: set[str]) -> None:
+        if names:
+            raise NotImplementedError(f"{self._op.name}: there is no {kind} with respect to {', '.join(sorted(names))}")
+
+
+def _on_backend(name: str | None, rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run a rule on the forward call's back end: a backward pass may start outside its block, or on another thread."""
+    token = backends.chosen.set(name)
+    try:
+        return rule(*args, **kwargs)
+    finally:
+        backends.chosen.reset(token)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _without_data(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_data(entry) for entry in value]
+    return Layout.of(value) if isinstance(value, Tensor) else value
+
+
+def _regroup(flat: Sequence[Any], names: Sequence[str], layouts: dict[str, Any]) -> dict[str, Any]:
+    """Name the entries of a flat sequence, giving a list of tensors as many entries as it has."""
+    entries = iter(flat)
+    return {
+        name: [next(entries) for _ in layouts[name]] if isinstance(layouts[name], list) else next(entries)
+        for name in names
+    }

@@ -1,0 +1,79 @@
+"""Which back end runs a call."""
+
+import functools
+import importlib
+import os
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+# Each back end is one module of this name in every family's folder.
+MODULES = {"reference": "reference", "numba": "cpu", "triton": "gpu"}
+_FASTEST = {"cpu": "numba", "cuda": "triton"}
+
+chosen: ContextVar[str | None] = ContextVar("visops_backend", default=None)
+
+
+@contextmanager
+def backend(name: str) -> Iterator[None]:
+    """Run the operators called in this block, and their backward passes, on one back end.
+
+    Without it, ``VISOPS_BACKEND`` decides, and without that the device does: Numba on the CPU, Triton on CUDA and
+    ROCm, the reference elsewhere. A back end that is named and cannot run raises ``RuntimeError`` with the reason.
+
+    Args:
+        name: ``"reference"``, ``"numba"`` or ``"triton"``.
+    """
+    _check_name("visops.backend: the name", name)
+    token = chosen.set(name)
+    try:
+        yield
+    finally:
+        chosen.reset(token)
+
+
+def select(device_type: str) -> str:
+    """The back end for a call on tensors of this device type."""
+    return _resolve(chosen.get() or os.environ.get("VISOPS_BACKEND"), device_type)
+
+
+def obstacle(name: str, device_type: str) -> str | None:
+    """Why a back end cannot run on this device type, or None if it can."""
+    if name == "reference":
+        return None
+    interpreted = name == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
+    if _FASTEST.get(device_type) != name and not interpreted:
+        return f"it does not run on {device_type} tensors"
+    try:
+        importlib.import_module(name)
+    except ImportError as error:
+        return f"{name} cannot be imported ({error})"
+    if name == "triton" and not interpreted and not _has_c_compiler():
+        return "Triton builds its launcher with a C compiler, and none was found (install gcc or clang, or set CC)"
+    return None
+
+
+@functools.cache
+def _resolve(requested: str | None, device_type: str) -> str:
+    if requested:
+        _check_name("VISOPS_BACKEND", requested)
+    name = requested or _FASTEST.get(device_type, "reference")
+    reason = obstacle(name, device_type)
+    if reason is None:
+        return name
+    if requested:
+        raise RuntimeError(f"visops: the {name} back end was asked for, but {reason}")
+    warnings.warn(f"visops: using the slow reference back end on {device_type}, because {reason}", stacklevel=2)
+    return "reference"
+
+
+def _check_name(subject: str, name: str) -> None:
+    if name not in MODULES:
+        raise ValueError(f"{subject} must be one of {', '.join(MODULES)}, got {name!r}")
+
+
+def _has_c_compiler() -> bool:
+    compilers = [os.environ["CC"]] if os.environ.get("CC") else ["gcc", "clang"]
+    return any(shutil.which(compiler) for compiler in compilers)

@@ -1,0 +1,53 @@
+"""``torch.vmap`` of an operator: one call where the mapped dimension folds into another, a loop otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
+
+if TYPE_CHECKING:
+    from .operator import Operator
+
+# A dimension along which an operator treats slices independently: its position in each input and output that has it.
+Fold = Mapping[str, int]
+
+
+def batched_call(op: Operator, size: int, batch_dims: Sequence[Any], args: Sequence[Any]) -> tuple[Any, Any]:
+    """The outputs for `size` slices of the arguments along `batch_dims`, and the dimension that holds the slices."""
+    named = list(zip(op.input_names, args, batch_dims, strict=True))
+    mapped = {name for name, _, dims in named if any(dim is not None for dim in tree_leaves(dims))}
+    fold = next((fold for fold in op.folds if mapped <= fold.keys()), None)
+    if fold is None:
+        slices = [
+            op.overload(*(_select(arg, dims, index) if name in mapped else arg for name, arg, dims in named))
+            for index in range(size)
+        ]
+        stacked = tree_map(lambda *parts: torch.stack(parts), *slices)
+        return stacked, tree_map(lambda _: 0, stacked)
+
+    result = op.overload(*(_merge(arg, dims, fold[name], size) if name in fold else arg for name, arg, dims in named))
+    dims = tuple(fold[name] for name in op.output_names)
+    out_dims = dims if isinstance(result, tuple) else tree_map(lambda _: dims[0], result)
+    return tree_map(
+        lambda output, dim: output.unflatten(dim, (size, output.shape[dim] // size)), result, out_dims
+    ), out_dims
+
+
+def _select(arg: Any, batch_dim: Any, index: int) -> Any:
+    if isinstance(arg, list):
+        return [_select(tensor, dim, index) for tensor, dim in zip(arg, batch_dim, strict=True)]
+    return arg if batch_dim is None else arg.select(batch_dim, index)
+
+
+def _merge(arg: Any, batch_dim: Any, dim: int, size: int) -> Any:
+    if isinstance(arg, list):
+        return [_merge(tensor, own, dim, size) for tensor, own in zip(arg, batch_dim or [None] * len(arg), strict=True)]
+    if not isinstance(arg, Tensor):
+        return arg
+    if batch_dim is None:
+        arg, batch_dim = arg.expand(size, *arg.shape), 0
+    return arg.movedim(batch_dim, dim).flatten(dim, dim + 1)

@@ -1,0 +1,58 @@
+"""Argument checks. Every message names the operator, the rule and the value received."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import torch
+from torch import Tensor
+
+FLOAT_DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+
+
+def check_tensor(op: str, name: str, value: Any) -> None:
+    if not isinstance(value, Tensor) and not torch.overrides.is_tensor_like(value):
+        raise TypeError(f"{op}: {name} must be a tensor, got {type(value).__name__}")
+
+
+def check_float(op: str, name: str, tensor: Tensor) -> None:
+    if tensor.dtype not in FLOAT_DTYPES:
+        raise TypeError(f"{op}: {name} must be float32, float64, float16 or bfloat16, got {tensor.dtype}")
+
+
+def check_same_dtype(op: str, name: str, tensor: Tensor, other_name: str, other: Tensor) -> None:
+    if tensor.dtype != other.dtype:
+        raise TypeError(f"{op}: {name} must have the dtype of {other_name}, {other.dtype}, got {tensor.dtype}")
+
+
+def check_shape(op: str, name: str, tensor: Tensor, *sizes: int | str) -> None:
+    """Check a tensor's shape against one entry per dimension: a number must match, and a string names a free size."""
+    shape = tensor.shape
+    if len(shape) == len(sizes):
+        for actual, wanted in zip(shape, sizes):  # noqa: B905
+            if type(wanted) is not str and actual != wanted:
+                break
+        else:
+            return
+    raise ValueError(f"{op}: {name} must have shape ({', '.join(map(str, sizes))}), got {tuple(shape)}")
+
+
+def as_int(op: str, name: str, value: Any) -> int:
+    if type(value) is int or isinstance(value, Integral | torch.SymInt):
+        return int(value)
+    raise TypeError(f"{op}: {name} must be an integer, got {value!r}")
+
+
+def as_float(op: str, name: str, value: Any) -> float:
+    if type(value) is float or isinstance(value, Real | torch.SymFloat):
+        return float(value)
+    raise TypeError(f"{op}: {name} must be a number, got {value!r}")
+
+
+def as_pair(op: str, name: str, value: Any) -> tuple[int, int]:
+    """An integer, or a (height, width) pair of them, as a pair."""
+    if not isinstance(value, (tuple, list)):
+        side = as_int(op, name, value)
+        return side, side
+    if len(value) != 2:
+        raise ValueError(f"{op}: {name} must be an integer or a pair of them, got {value!r}")
+    return as_int(op, name, value[0]), as_int(op, name, value[1])

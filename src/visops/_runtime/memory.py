@@ -1,0 +1,57 @@
+"""Descriptions of tensors, and their allocation."""
+
+import ctypes
+import mmap
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_HUGE_PAGE_THRESHOLD = 4 << 20
+
+if sys.platform == "linux":
+    _madvise = ctypes.CDLL(None).madvise
+    _madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+class Layout(NamedTuple):
+    """A dense tensor without its data."""
+
+    shape: Sequence[int]
+    dtype: torch.dtype
+    channels_last: bool = False
+    # Dimensions from outermost to innermost, for an order that is neither contiguous nor channels-last.
+    order: Sequence[int] | None = None
+
+    @staticmethod
+    def of(tensor: Tensor) -> "Layout":
+        return Layout(tensor.shape, tensor.dtype, is_channels_last(tensor))
+
+    def empty(self, device: torch.device) -> Tensor:
+        if self.order is not None:
+            return torch.empty_permuted(self.shape, self.order, dtype=self.dtype, device=device)
+        memory_format = torch.channels_last if self.channels_last else torch.contiguous_format
+        return torch.empty(self.shape, dtype=self.dtype, device=device, memory_format=memory_format)
+
+
+def is_channels_last(tensor: Tensor) -> bool:
+    """Whether a map's channels lie closer together than its columns, as in any slice of a channels-last map."""
+    strides = tensor.stride()
+    return len(strides) == 4 and bool(0 < strides[1] < strides[3])
+
+
+def sum_dtype(dtype: torch.dtype) -> torch.dtype:
+    """The dtype in which values of this dtype are summed."""
+    return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def allocate(layout: Layout, device: torch.device) -> Tensor:
+    """An uninitialised tensor, for an output or a kernel's workspace."""
+    tensor = layout.empty(device)
+    if sys.platform == "linux" and tensor.nbytes >= _HUGE_PAGE_THRESHOLD and tensor.is_cpu:
+        # Faulting a large tensor in by 4 KB pages takes as long as the arithmetic that fills it.
+        skipped = -tensor.data_ptr() % mmap.PAGESIZE
+        _madvise(tensor.data_ptr() + skipped, tensor.nbytes - skipped, mmap.MADV_HUGEPAGE)
+    return tensor

@@ -1,0 +1,218 @@
+"""One registered operator: its schema, its back ends, and the way from a call to a kernel."""
+
+import importlib
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import backends, memory
+from .autograd import Derivatives
+from .batching import Fold, batched_call
+from .checks import check_tensor
+from .memory import Layout
+
+_LIBRARY = torch.library.Library("visops", "FRAGMENT")
+_AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA", "mps": "AutocastMPS", "xpu": "AutocastXPU"}
+
+
+def _key_bits(*names: str) -> int:
+    bits = 0
+    for name in names:
+        bits |= torch._C.DispatchKeySet(torch._C._parse_dispatch_key(name)).raw_repr()  # type: ignore[attr-defined]
+    return bits
+
+
+_UNUSUAL_KEYS = ~_key_bits(
+    "CPU", "CUDA", "BackendSelect", "ADInplaceOrView", "AutogradCPU", "AutogradCUDA", "AutocastCPU", "AutocastCUDA"
+)
+
+
+class Operator:
+    """A ``torch.ops.visops`` operator. Call it with all its arguments, by position.
+
+    The function it is made from checks the arguments and returns the `Layout` of each output. The family's
+    ``reference``, ``cpu`` and ``gpu`` modules each hold a function of the same name, which takes the outputs, then
+    the arguments, and writes every element of the outputs. Inputs have any strides; an output is contiguous or
+    channels-last, whatever the inputs are. The function of that name in ``onnx`` takes the arguments and returns
+    the outputs.
+
+    Args:
+        saves: The tensors, by their names in the schema, that the backward rule reads.
+        constants: Inputs whose derivative is zero, and outputs that have none.
+        linear_in: Inputs in each of which the operator is linear. This gives it a forward derivative in them.
+        autocast: Inputs that autocast turns to its low precision.
+        folds: The ways in which ``vmap`` can become one call.
+        borrows: For a back end that has no function of its own, the back end whose function it runs.
+    """
+
+    def __init__(
+        self,
+        schema: str,
+        describe: Callable[..., Any],
+        *,
+        saves: Sequence[str] = (),
+        constants: Sequence[str] = (),
+        linear_in: Sequence[str] = (),
+        autocast: Sequence[str] = (),
+        folds: Sequence[Fold] = (),
+        borrows: Mapping[str, str] | None = None,
+    ) -> None:
+        self.name = describe.__name__
+        self.describe = describe
+        self.folds = folds
+        self._family = describe.__module__.rpartition(".")[0]
+        self._low_precision = autocast
+        self._borrows = borrows or {}
+        self._kernels: dict[str, Callable[..., None]] = {}
+
+        # The output's layout follows the input's, so a compiler must not restride the input.
+        _LIBRARY.define(self.name + schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides))
+        self.overload = getattr(torch.ops.visops, self.name).default
+        arguments = self.overload._schema.arguments
+        self.input_names = tuple(argument.name for argument in arguments)
+        self.output_names = tuple(result.name or "output" for result in self.overload._schema.returns)
+        self.tensor_positions = tuple(i for i, argument in enumerate(arguments) if "Tensor" in str(argument.type))
+        self._optional = tuple(argument.name for argument in arguments if "Optional" in str(argument.type))
+        self.derivatives = Derivatives(self, saves, constants, linear_in)
+
+        _LIBRARY.impl(self.name, self._run, "CompositeExplicitAutograd")
+        _LIBRARY.impl(self.name, self.derivatives.dispatch, "Autograd", with_keyset=True)
+        torch.library.register_fake(self.overload, self._fake, lib=_LIBRARY)
+        torch.library.register_vmap(self.overload, self._vmap, lib=_LIBRARY)
+        for device_type, key in _AUTOCAST_KEYS.items():
+            _LIBRARY.impl(self.name, self._autocast_kernel(device_type, key), key)
+
+    def __call__(self, *args: Any) -> Any:
+        if not torch.compiler.is_compiling() and self._needs_no_dispatch(args):
+            return self.derivatives.record(self._run, args)
+        for name, tensor in self._tensors(args):
+            check_tensor(self.name, name, tensor)
+        if _exporting_to_onnx():
+            self.describe(*args)
+            return self._implementation("onnx")(*args)
+        return self.overload(*args)
+
+    def into(self, buffers: Sequence[Tensor], *args: Any, **options: Any) -> None:
+        """Write the outputs into a caller's tensors, outside autograd. `options` go to the back end's function."""
+        for name, tensor in self._tensors(args):
+            check_tensor(self.name, name, tensor)
+        device = self._device(args)
+        layouts = self.describe(*args)
+        layouts = [layouts] if isinstance(layouts, Layout) else layouts
+        for name, buffer, layout in zip(self.output_names, buffers, layouts, strict=True):
+            self._check_buffer(name, buffer, layout, device)
+        with torch.no_grad(), torch._C._DisableAutocast():
+            dense = [buffer if _is_dense(buffer) else buffer.contiguous() for buffer in buffers]
+            if any(buffer.numel() for buffer in dense):
+                self._kernel(device)(*dense, *args, **options)
+            for buffer, written in zip(buffers, dense, strict=True):
+                if written is not buffer:
+                    buffer.copy_(written)
+        torch.autograd.graph.increment_version(buffers)
+
+    def _needs_no_dispatch(self, args: Sequence[Any]) -> bool:
+        """Whether the dispatcher, which costs more than a small kernel, would only call autograd and the kernel."""
+        keys = torch._C._dispatch_tls_local_include_set().raw_repr()  # type: ignore[attr-defined]
+        for _, tensor in self._tensors(args):
+            if type(tensor) is not Tensor and type(tensor) is not torch.nn.Parameter:
+                return False
+            keys |= torch._C._dispatch_keys(tensor).raw_repr()  # type: ignore[attr-defined]
+        return not (
+            keys & _UNUSUAL_KEYS or torch._C._is_any_autocast_enabled() or torch.autograd.profiler._is_profiler_enabled
+        )
+
+    def _run(self, *args: Any) -> Any:
+        device = self._device(args)
+        layouts = self.describe(*args)
+        if type(layouts) is Layout:
+            output = memory.allocate(layouts, device)
+            if output.numel():
+                self._kernel(device)(output, *args)
+            return output
+        outputs = [memory.allocate(layout, device) for layout in layouts]
+        is_list = isinstance(layouts, list)
+        if any(output.numel() for output in outputs):
+            self._kernel(device)(*([outputs] if is_list else outputs), *args)
+        return outputs if is_list else tuple(outputs)
+
+    def _fake(self, *args: Any) -> Any:
+        device = self._device(args)
+        layouts = self.describe(*args)
+        if isinstance(layouts, Layout):
+            return layouts.empty(device)
+        return type(layouts)(layout.empty(device) for layout in layouts)
+
+    def _vmap(self, info: Any, batch_dims: Sequence[Any], *args: Any) -> Any:
+        return batched_call(self, info.batch_size, batch_dims, args)
+
+    def _autocast_kernel(self, device_type: str, key: str) -> Callable[..., Any]:
+        keys = torch._C.DispatchKeySet(torch._C._parse_dispatch_key(key))  # type: ignore[arg-type]
+
+        def lower(value: Any) -> Any:
+            if isinstance(value, list):
+                return [lower(tensor) for tensor in value]
+            eligible = value is not None and value.is_floating_point() and value.dtype != torch.float64
+            return value.to(torch.get_autocast_dtype(device_type)) if eligible else value
+
+        def kernel(*args: Any) -> Any:
+            # Autocast must not reach the reference's own products, which hold geometry.
+            with torch._C._ExcludeDispatchKeyGuard(keys):
+                named = zip(self.input_names, args, strict=True)
+                return self.overload(*(lower(arg) if name in self._low_precision else arg for name, arg in named))
+
+        return kernel
+
+    def _tensors(self, args: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+        for position in self.tensor_positions:
+            name, value = self.input_names[position], args[position]
+            if type(value) is list and name in self.derivatives.list_inputs:
+                for tensor in value:
+                    yield name, tensor
+            elif value is not None or name not in self._optional:
+                yield name, value
+
+    def _device(self, args: Sequence[Any]) -> torch.device:
+        tensors = self._tensors(args)
+        first_name, first = next(tensors)
+        device = first.device
+        for name, tensor in tensors:
+            if tensor.device != device:
+                raise ValueError(f"{self.name}: {name} must be on {device}, like {first_name}, got {tensor.device}")
+        return device
+
+    def _check_buffer(self, name: str, buffer: Tensor, layout: Layout, device: torch.device) -> None:
+        check_tensor(self.name, name, buffer)
+        if buffer.shape != tuple(layout.shape):
+            raise ValueError(f"{self.name}: {name} must have shape {tuple(layout.shape)}, got {tuple(buffer.shape)}")
+        if buffer.dtype != layout.dtype:
+            raise TypeError(f"{self.name}: {name} must be {layout.dtype}, got {buffer.dtype}")
+        if buffer.device != device:
+            raise ValueError(f"{self.name}: {name} must be on {device}, got {buffer.device}")
+
+    def _kernel(self, device: torch.device) -> Callable[..., None]:
+        name = backends.select(device.type)
+        if name not in self._kernels:
+            self._kernels[name] = self._implementation(backends.MODULES[self._borrows.get(name, name)])
+        return self._kernels[name]
+
+    def _implementation(self, module: str) -> Callable[..., Any]:
+        return getattr(importlib.import_module(f"{self._family}.{module}"), self.name)
+
+
+def operator(schema: str, **options: Any) -> Callable[[Callable[..., Any]], Operator]:
+    """Register the decorated function's name as an `Operator` with this schema.
+
+    Exported programs name operators and their arguments, so a released schema never changes.
+    """
+    return lambda describe: Operator(schema, describe, **options)
+
+
+def _exporting_to_onnx() -> bool:
+    return not torch.compiler.is_dynamo_compiling() and "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
+
+
+def _is_dense(tensor: Tensor) -> bool:
+    return tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last)
