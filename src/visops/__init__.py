@@ -1,0 +1,13 @@
+"""Fast PyTorch vision operators: SIMD kernels through Numba on the CPU, Triton on the GPU."""
+
+# ruff: noqa: F401
+from ._ops.masked_conv2d.api import MaskedConv2d, masked_conv2d
+from ._ops.multilevel_roi_align.api import MultiLevelRoIAlign, multilevel_roi_align
+from ._ops.prroi_pool.api import PrRoIPool, prroi_pool
+from ._ops.roi_align.api import RoIAlign, roi_align
+from ._ops.roi_pool.api import RoIPool, roi_pool
+from ._ops.tin_shift.api import TINShift, tin_shift
+from ._runtime.backends import backend
+
+__version__ = "0.1.0"
+__all__ = sorted(name for name in dir() if not name.startswith("_") and name != "compat")

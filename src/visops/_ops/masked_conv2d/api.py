@@ -1,0 +1,68 @@
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ..._runtime.checks import as_int, as_pair, check_shape, check_tensor
+from ..._sampling.convolution import convolved_size
+from . import op
+
+_NAME = "masked_conv2d"
+
+
+def masked_conv2d(
+    features: Tensor,
+    mask: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    padding: int | Sequence[int] = 0,
+    stride: int | Sequence[int] = 1,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Convolve only at the output positions that a mask selects; all others are exactly 0, without the bias.
+
+    The work is in proportion to the selected positions. `features`, `weight` and `bias` receive gradients.
+
+    Args:
+        features: The map, ``(N, C, H, W)``.
+        mask: ``(N or 1, Ho, Wo)``, of any real dtype, selecting where it is above 0; it is not a multiplier. At
+            stride 1 it may be ``(N or 1, H, W)``, anchored at the top left, if it selects nothing beyond the output.
+        weight: ``(O, C / groups, kh, kw)``.
+        bias: ``(O,)``.
+        padding: As in `torch.nn.functional.conv2d`, like `stride`, `dilation` and `groups`.
+
+    Returns:
+        ``(N, O, Ho, Wo)``, channels-last if `features` is.
+    """
+    for name, tensor in (("features", features), ("mask", mask), ("weight", weight)):
+        check_tensor(_NAME, name, tensor)
+    check_shape(_NAME, "features", features, "N", "C", "H", "W")
+    check_shape(_NAME, "mask", mask, "N or 1", "Ho", "Wo")
+    check_shape(_NAME, "weight", weight, "O", "C / groups", "kh", "kw")
+    if mask.is_complex():
+        raise TypeError(f"{_NAME}: mask must be real, got {mask.dtype}")
+    padding, stride = as_pair(_NAME, "padding", padding), as_pair(_NAME, "stride", stride)
+    dilation = as_pair(_NAME, "dilation", dilation)
+    size = convolved_size(_NAME, features.shape[2:], weight.shape[2:], padding, stride, dilation)
+
+    if mask.dtype != torch.bool:
+        mask = mask > 0 if mask.dtype.is_signed else mask != 0
+    if mask.shape[1:] != size and stride == (1, 1) and mask.shape[1:] == features.shape[2:]:
+        mask = op.masked_conv2d_anchor(mask, size)
+    if mask.shape[0] == 1:
+        mask = mask.expand(features.shape[0], -1, -1)
+    return op.masked_conv2d(features, mask, weight, bias, padding, stride, dilation, as_int(_NAME, "groups", groups))
+
+
+class MaskedConv2d(nn.Conv2d):
+    """An `nn.Conv2d` that runs `masked_conv2d` when it is given a mask."""
+
+    def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
+        if mask is None:
+            return super().forward(input)
+        padding = self.padding
+        if isinstance(padding, str) or self.padding_mode != "zeros":
+            mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
+            input, padding = nn.functional.pad(input, self._reversed_padding_repeated_twice, mode), (0, 0)
+        return masked_conv2d(input, mask, self.weight, self.bias, padding, self.stride, self.dilation, self.groups)

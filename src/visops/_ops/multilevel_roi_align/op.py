@@ -1,0 +1,100 @@
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._runtime.autograd import Call
+from ..._runtime.checks import check_same_dtype, check_shape
+from ..._runtime.memory import Layout
+from ..._runtime.operator import operator
+from ..._sampling.boxes import bins_of, check_sampling_ratio, map_gradient_layout, pooled_layout
+
+_NAME = "multilevel_roi_align"
+
+
+@operator(
+    "(Tensor[] features, Tensor rois, Tensor levels, int[2] output_size, float[] spatial_scales, int sampling_ratio,"
+    " bool aligned) -> Tensor",
+    saves=["rois", "levels"],
+    constants=["levels"],
+    linear_in=["features"],
+    autocast=["features"],
+    folds=[{"features": 1, "output": 1}, {"rois": 0, "levels": 0, "output": 0}],
+)
+def multilevel_roi_align(
+    features: list[Tensor],
+    rois: Tensor,
+    levels: Tensor,
+    output_size: Sequence[int],
+    spatial_scales: Sequence[float],
+    sampling_ratio: int,
+    aligned: bool,
+) -> Layout:
+    """`levels` holds each box's level. Every back end clamps it to those that exist."""
+    _check_levels(len(features), rois, levels, spatial_scales, sampling_ratio)
+    layouts = [pooled_layout(_NAME, features[i], rois, output_size, scale) for i, scale in enumerate(spatial_scales)]
+    for number, level in enumerate(features[1:], 1):
+        check_shape(_NAME, f"features[{number}]", level, *features[0].shape[:2], "H", "W")
+        check_same_dtype(_NAME, f"features[{number}]", level, "features[0]", features[0])
+    return layouts[0]
+
+
+@operator(
+    "(Tensor grad_output, Tensor rois, Tensor levels, SymInt batch, SymInt[] heights, SymInt[] widths,"
+    " bool[] channels_last, float[] spatial_scales, int sampling_ratio, bool aligned) -> Tensor[]",
+    saves=["rois", "levels"],
+    constants=["levels"],
+    linear_in=["grad_output"],
+    folds=[{"grad_output": 1, "output": 1}],
+)
+def multilevel_roi_align_backward(
+    grad_output: Tensor,
+    rois: Tensor,
+    levels: Tensor,
+    batch: int,
+    heights: Sequence[int],
+    widths: Sequence[int],
+    channels_last: Sequence[bool],
+    spatial_scales: Sequence[float],
+    sampling_ratio: int,
+    aligned: bool,
+) -> list[Layout]:
+    _check_levels(len(heights), rois, levels, spatial_scales, sampling_ratio)
+    return [
+        map_gradient_layout(_NAME, grad_output, rois, (batch, height, width), last, scale)
+        for height, width, last, scale in zip(heights, widths, channels_last, spatial_scales, strict=True)
+    ]
+
+
+def _check_levels(count: int, rois: Tensor, levels: Tensor, spatial_scales: Sequence[float], ratio: int) -> None:
+    if count == 0 or len(spatial_scales) != count:
+        raise ValueError(f"{_NAME}: spatial_scales must have one entry per level, {count}, got {len(spatial_scales)}")
+    check_shape(_NAME, "levels", levels, *rois.shape[:1])
+    if levels.dtype != torch.int64:
+        raise TypeError(f"{_NAME}: levels must be int64, got {levels.dtype}")
+    check_sampling_ratio(_NAME, ratio)
+
+
+@multilevel_roi_align.derivatives.backward
+def _(call: Call, grad: Tensor) -> dict[str, Any]:
+    gradients = multilevel_roi_align_backward(
+        grad,
+        call.rois,
+        call.levels,
+        call.features[0].shape[0],
+        [level.shape[2] for level in call.features],
+        [level.shape[3] for level in call.features],
+        [level.channels_last for level in call.features],
+        call.spatial_scales,
+        call.sampling_ratio,
+        call.aligned,
+    )
+    return {"features": gradients, "rois": None}
+
+
+@multilevel_roi_align_backward.derivatives.backward
+def _(call: Call, *grads: Tensor) -> dict[str, Any]:
+    settings = call.spatial_scales, call.sampling_ratio, call.aligned
+    grad_output = multilevel_roi_align(list(grads), call.rois, call.levels, bins_of(call), *settings)
+    return {"grad_output": grad_output, "rois": None}

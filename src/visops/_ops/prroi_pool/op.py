@@ -1,0 +1,66 @@
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from ..._runtime.autograd import Call
+from ..._runtime.checks import check_same_dtype, check_shape
+from ..._runtime.memory import Layout
+from ..._runtime.operator import operator
+from ..._sampling.boxes import bins_of, map_arguments, map_gradient_layout, pooled_layout
+
+
+@operator(
+    "(Tensor features, Tensor rois, int[2] output_size, float spatial_scale) -> Tensor",
+    saves=["features", "rois"],
+    linear_in=["features"],
+    autocast=["features"],
+    folds=[{"features": 1, "output": 1}, {"rois": 0, "output": 0}],
+)
+def prroi_pool(features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float) -> Layout:
+    return pooled_layout("prroi_pool", features, rois, output_size, spatial_scale)
+
+
+@operator(
+    "(Tensor grad_output, Tensor rois, SymInt[3] map_size, bool channels_last, float spatial_scale) -> Tensor",
+    saves=["grad_output", "rois"],
+    linear_in=["grad_output"],
+    folds=[{"grad_output": 1, "output": 1}],
+)
+def prroi_pool_backward(
+    grad_output: Tensor, rois: Tensor, map_size: Sequence[int], channels_last: bool, spatial_scale: float
+) -> Layout:
+    return map_gradient_layout("prroi_pool", grad_output, rois, map_size, channels_last, spatial_scale)
+
+
+@operator(
+    "(Tensor grad_output, Tensor features, Tensor rois, float spatial_scale) -> Tensor",
+    linear_in=["grad_output", "features"],
+    folds=[{"grad_output": 0, "rois": 0, "output": 0}],
+)
+def prroi_pool_backward_rois(grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float) -> Layout:
+    check_shape("prroi_pool", "grad_output", grad_output, "K", "C", "Ph", "Pw")
+    output = pooled_layout("prroi_pool", features, rois, grad_output.shape[2:], spatial_scale)
+    check_shape("prroi_pool", "grad_output", grad_output, *output.shape)
+    check_same_dtype("prroi_pool", "grad_output", grad_output, "features", features)
+    return Layout(rois.shape, rois.dtype)
+
+
+@prroi_pool.derivatives.backward
+def _(call: Call, grad: Tensor) -> dict[str, Any]:
+    gradients = {}
+    if "features" in call.needs:
+        gradients["features"] = prroi_pool_backward(grad, call.rois, *map_arguments(call.features), call.spatial_scale)
+    if "rois" in call.needs:
+        gradients["rois"] = prroi_pool_backward_rois(grad, call.features, call.rois, call.spatial_scale)
+    return gradients
+
+
+@prroi_pool_backward.derivatives.backward
+def _(call: Call, grad: Tensor) -> dict[str, Any]:
+    gradients = {}
+    if "grad_output" in call.needs:
+        gradients["grad_output"] = prroi_pool(grad, call.rois, bins_of(call), call.spatial_scale)
+    if "rois" in call.needs:
+        gradients["rois"] = prroi_pool_backward_rois(call.grad_output, grad, call.rois, call.spatial_scale)
+    return gradients

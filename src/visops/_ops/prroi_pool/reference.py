@@ -1,0 +1,95 @@
+"""Precise RoI Pooling in plain PyTorch.
+
+A pixel's weight is the mean of its tent function over the bin. It is found from the shares of the bin that lie under
+the tent's rising and falling sides. The usual difference of two integrals cancels to noise for a tiny box.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..._runtime.memory import sum_dtype
+from ..._sampling import reference as sampling
+from ..._sampling.reference import Axis, Band, ScaledBoxes, outer, scale_boxes, weigh
+
+
+class _Tents(NamedTuple):
+    """Each pixel's weight in each bin, and the weight's derivatives in the box's two ends."""
+
+    pixels: Tensor
+    weights: Tensor
+    by_start: Tensor
+    by_end: Tensor
+
+
+def prroi_pool(
+    output: Tensor, features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float
+) -> None:
+    boxes = scale_boxes("prroi_pool", features, rois, spatial_scale)
+    output.fill_(torch.nan)
+    sampling.pool(output, features, boxes, *_axes(boxes, output_size, features), _band)
+
+
+def prroi_pool_backward(
+    grad_features: Tensor,
+    grad_output: Tensor,
+    rois: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    spatial_scale: float,
+    accumulate: bool = False,
+) -> None:
+    boxes = scale_boxes("prroi_pool", grad_features, rois, spatial_scale)
+    y, x = _axes(boxes, grad_output.shape[2:], grad_features)
+    sampling.spread(grad_features, grad_output, boxes, y, x, _band, accumulate)
+
+
+def prroi_pool_backward_rois(
+    grad_rois: Tensor, grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float
+) -> None:
+    boxes = scale_boxes("prroi_pool", features, rois, spatial_scale)
+    y, x = _axes(boxes, grad_output.shape[2:], features)
+    grad_rois.zero_()
+    for chunk in sampling.band_chunks(y, x, features.shape[1]):
+        rows, columns = _tents(y.take(chunk)), _tents(x.take(chunk))
+        patches = features.permute(0, 2, 3, 1)[sampling.patch_index(boxes.images[chunk], rows.pixels, columns.pixels)]
+        grad = grad_output[boxes.rows[chunk]].permute(0, 2, 3, 1).to(sum_dtype(features.dtype))
+        by_weight = (patches * grad[:, :, :, None, None]).sum(dim=5)
+        slopes = (
+            outer(rows.weights, columns.by_start),
+            outer(rows.by_start, columns.weights),
+            outer(rows.weights, columns.by_end),
+            outer(rows.by_end, columns.weights),
+        )
+        by_corner = torch.stack([weigh(slope, by_weight).flatten(1).sum(dim=1) for slope in slopes], dim=1)
+        grad_rois[boxes.rows[chunk], 1:] = (by_corner * sampling.as_float32(spatial_scale)).to(grad_rois.dtype)
+
+
+def _axes(boxes: ScaledBoxes, bins: Sequence[int], feature_map: Tensor) -> tuple[Axis, Axis]:
+    return (
+        Axis(boxes.y1, (boxes.y2 - boxes.y1).clamp(min=0), bins[0], feature_map.shape[2]),
+        Axis(boxes.x1, (boxes.x2 - boxes.x1).clamp(min=0), bins[1], feature_map.shape[3]),
+    )
+
+
+def _band(axis: Axis) -> Band:
+    tents = _tents(axis)
+    return Band(tents.pixels, tents.weights)
+
+
+def _tents(axis: Axis) -> _Tents:
+    pixels, size, number = axis.band_pixels(), axis.bin_size()[..., None], axis.bin_numbers()[:, None]
+    start = axis.start[:, None, None]
+    # Where the tent's foot, peak and other foot lie, as shares of the bin.
+    left, peak, right = (
+        (((pixels + side) - start) / size - number).clamp(0, 1).where(size > 0, 0) for side in (-1, 0, 1)
+    )
+    rising, falling = peak - left, right - peak
+    # The middles of the two parts, in bins from the box's start.
+    rising_middle, falling_middle = number + (left + peak) / 2, number + (peak + right) / 2
+    weights = rising * ((start - (pixels - 1)) + rising_middle * size).clamp(0, 1)
+    weights += falling * (((pixels + 1) - start) - falling_middle * size).clamp(0, 1)
+    by_end = (rising * rising_middle - falling * falling_middle) / axis.bins
+    return _Tents(pixels, weights, rising - falling - by_end, by_end)

@@ -1,0 +1,126 @@
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from ..._runtime.autograd import Call
+from ..._runtime.checks import check_float, check_same_dtype, check_shape
+from ..._runtime.memory import Layout
+from ..._runtime.operator import operator
+from ..._sampling.boxes import (
+    bins_of,
+    check_sampling_ratio,
+    geometry_dtype,
+    map_arguments,
+    map_gradient_layout,
+    pooled_layout,
+)
+from . import reference
+
+_ARGUMENTS = "(Tensor input, Tensor rois, int[2] output_size, float spatial_scale, int sampling_ratio, bool aligned)"
+
+
+@operator(
+    _ARGUMENTS + " -> Tensor",
+    saves=["rois"],
+    linear_in=["input"],
+    autocast=["input"],
+    folds=[{"input": 1, "output": 1}, {"rois": 0, "output": 0}],
+)
+def roi_align(
+    input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
+) -> Layout:
+    check_sampling_ratio("roi_align", sampling_ratio)
+    return pooled_layout("roi_align", input, rois, output_size, spatial_scale)
+
+
+@operator(
+    "(Tensor grad_output, Tensor rois, SymInt[3] map_size, bool channels_last, float spatial_scale,"
+    " int sampling_ratio, bool aligned) -> Tensor",
+    saves=["rois"],
+    linear_in=["grad_output"],
+    folds=[{"grad_output": 1, "output": 1}],
+)
+def roi_align_backward(
+    grad_output: Tensor,
+    rois: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+) -> Layout:
+    check_sampling_ratio("roi_align", sampling_ratio)
+    return map_gradient_layout("roi_align", grad_output, rois, map_size, channels_last, spatial_scale)
+
+
+@operator(
+    _ARGUMENTS + " -> (Tensor output, Tensor winner_y, Tensor winner_x)",
+    saves=["rois", "winner_y", "winner_x"],
+    constants=["winner_y", "winner_x"],
+    autocast=["input"],
+    folds=[
+        {"input": 1, "output": 1, "winner_y": 1, "winner_x": 1},
+        {"rois": 0, "output": 0, "winner_y": 0, "winner_x": 0},
+    ],
+)
+def roi_align_max(
+    input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
+) -> tuple[Layout, Layout, Layout]:
+    """The winners are the largest sample's coordinates before clamping: the first NaN, or else the first largest.
+
+    (-1, -1) means that there is none, so a sample at that very point is stored as (-1, 0), which reads the same pixel.
+    """
+    output = roi_align.describe(input, rois, output_size, spatial_scale, sampling_ratio, aligned)
+    winners = output._replace(dtype=geometry_dtype(input, rois))
+    return output, winners, winners
+
+
+@operator(
+    "(Tensor grad_output, Tensor rois, Tensor winner_y, Tensor winner_x, SymInt[3] map_size, bool channels_last)"
+    " -> Tensor",
+    saves=["rois", "winner_y", "winner_x"],
+    constants=["winner_y", "winner_x"],
+    linear_in=["grad_output"],
+    folds=[{"grad_output": 1, "winner_y": 1, "winner_x": 1, "output": 1}],
+)
+def roi_align_max_backward(
+    grad_output: Tensor, rois: Tensor, winner_y: Tensor, winner_x: Tensor, map_size: Sequence[int], channels_last: bool
+) -> Layout:
+    layout = map_gradient_layout("roi_align", grad_output, rois, map_size, channels_last)
+    check_shape("roi_align", "argmax_y", winner_y, *grad_output.shape)
+    check_shape("roi_align", "argmax_x", winner_x, *grad_output.shape)
+    check_float("roi_align", "argmax_y", winner_y)
+    check_same_dtype("roi_align", "argmax_x", winner_x, "argmax_y", winner_y)
+    return layout
+
+
+# Detectors pass boxes that require a gradient and, as with mmcv and torchvision, expect them to get None.
+
+
+@roi_align.derivatives.backward
+def _(call: Call, grad: Tensor) -> dict[str, Any]:
+    settings = call.spatial_scale, call.sampling_ratio, call.aligned
+    return {"input": roi_align_backward(grad, call.rois, *map_arguments(call.input), *settings), "rois": None}
+
+
+@roi_align_backward.derivatives.backward
+def _(call: Call, grad: Tensor) -> dict[str, Any]:
+    settings = call.spatial_scale, call.sampling_ratio, call.aligned
+    return {"grad_output": roi_align(grad, call.rois, bins_of(call), *settings), "rois": None}
+
+
+@roi_align_max.derivatives.backward
+def _(call: Call, grad: Tensor) -> dict[str, Any]:
+    grad_input = roi_align_max_backward(grad, call.rois, call.winner_y, call.winner_x, *map_arguments(call.input))
+    return {"input": grad_input, "rois": None}
+
+
+@roi_align_max.derivatives.tangent("input")
+def _(call: Call, input: Tensor) -> tuple[Tensor, None, None]:
+    return reference.read_winners(input, call.rois, call.winner_y, call.winner_x), None, None
+
+
+@roi_align_max_backward.derivatives.backward
+def _(call: Call, grad: Tensor) -> dict[str, Any]:
+    return {"grad_output": reference.read_winners(grad, call.rois, call.winner_y, call.winner_x), "rois": None}

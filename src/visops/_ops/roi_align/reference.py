@@ -1,0 +1,133 @@
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ..._runtime.memory import sum_dtype
+from ..._sampling import reference as sampling
+from ..._sampling.reference import Samples, align_axes, align_band, align_samples, neighbours, scale_boxes
+
+
+def roi_align(
+    output: Tensor,
+    input: Tensor,
+    rois: Tensor,
+    output_size: Sequence[int],
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+) -> None:
+    boxes = scale_boxes("roi_align", input, rois, spatial_scale)
+    y, x = align_axes(boxes, output_size, input, aligned)
+    output.fill_(torch.nan)
+    sampling.pool(output, input, boxes, y, x, partial(align_band, sampling_ratio=sampling_ratio))
+
+
+def roi_align_backward(
+    grad_input: Tensor,
+    grad_output: Tensor,
+    rois: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+    accumulate: bool = False,
+) -> None:
+    boxes = scale_boxes("roi_align", grad_input, rois, spatial_scale)
+    y, x = align_axes(boxes, grad_output.shape[2:], grad_input, aligned)
+    band = partial(align_band, sampling_ratio=sampling_ratio)
+    sampling.spread(grad_input, grad_output, boxes, y, x, band, accumulate)
+
+
+def roi_align_max(
+    output: Tensor,
+    winner_y: Tensor,
+    winner_x: Tensor,
+    input: Tensor,
+    rois: Tensor,
+    output_size: Sequence[int],
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+) -> None:
+    boxes = scale_boxes("roi_align", input, rois, spatial_scale)
+    y, x = align_axes(boxes, output_size, input, aligned)
+    output.fill_(torch.nan)
+    winner_y.fill_(-1)
+    winner_x.fill_(-1)
+    columns = x.band_width().fill_(sampling_ratio) if sampling_ratio > 0 else x.band_width()
+    for chunk in sampling.chunks(torch.ones_like(columns), columns, 4 * output[0].numel()):
+        ys, xs = align_samples(y.take(chunk), sampling_ratio), align_samples(x.take(chunk), sampling_ratio)
+        results = _largest_samples(input, boxes.images[chunk], ys, xs)
+        for target, result in zip((output, winner_y, winner_x), results, strict=True):
+            target[boxes.rows[chunk]] = result.permute(0, 3, 1, 2).to(target.dtype)
+
+
+def roi_align_max_backward(
+    grad_input: Tensor,
+    grad_output: Tensor,
+    rois: Tensor,
+    winner_y: Tensor,
+    winner_x: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    accumulate: bool = False,
+) -> None:
+    boxes = scale_boxes("roi_align", grad_input, rois, 1.0)
+    total = grad_input.new_zeros(grad_input.shape, dtype=sum_dtype(grad_input.dtype))
+    channels = torch.arange(total.shape[1], device=total.device)[:, None, None]
+    step = max(1, sampling.CHUNK // 8 // grad_output.shape[1:].numel())
+    for rows, images in zip(boxes.rows.split(step), boxes.images.split(step), strict=True):
+        for y, x, weight in _winner_corners(winner_y[rows], winner_x[rows], total):
+            shares = sampling.weigh(weight, grad_output[rows])
+            total.index_put_((images[:, None, None, None], channels, y, x), shares, accumulate=True)
+    sampling.store(grad_input, total, accumulate)
+
+
+def read_winners(input: Tensor, rois: Tensor, winner_y: Tensor, winner_x: Tensor) -> Tensor:
+    """Interpolate a map where max mode's winners lie: the operator's derivative, in differentiable PyTorch."""
+    images = rois[:, 0].nan_to_num().long().clamp(0, input.shape[0] - 1)[:, None, None, None]
+    channels = torch.arange(input.shape[1], device=input.device)[:, None, None]
+    first, *others = (
+        sampling.weigh(weight, input[images, channels, y, x])
+        for y, x, weight in _winner_corners(winner_y, winner_x, input)
+    )
+    return sum(others, first).to(input.dtype)
+
+
+def _largest_samples(input: Tensor, images: Tensor, ys: Samples, xs: Samples) -> tuple[Tensor, Tensor, Tensor]:
+    """Each bin's largest sample and its coordinates, as ``(boxes, Ph, Pw, C)``, one row of samples at a time."""
+    pixels, images = input.permute(0, 2, 3, 1), images[:, None, None, None]
+    x = xs.positions[:, None]
+    shape = (len(images), ys.positions.shape[1], x.shape[2], input.shape[1])
+    best = input.new_zeros(shape, dtype=sum_dtype(input.dtype))
+    best_y, best_x = x.new_full(shape, -1), x.new_full(shape, -1)
+    for row in range(ys.positions.shape[2]):
+        y = ys.positions[:, :, row, None, None]
+        first, *others = (
+            sampling.weigh(weight[..., None], pixels[images, pixel_y, pixel_x])
+            for pixel_y, pixel_x, weight in _corners(y, x, input)
+        )
+        values, column = sum(others, first).where(xs.exists[:, None, :, :, None], -torch.inf).max(dim=3)
+        exists = ys.exists[:, :, row, None, None] & xs.exists[:, None, :, :1]
+        wins = exists & ((values > best) | (values.isnan() & ~best.isnan()) | (row == 0))
+        row_x = x.expand(*shape[:3], -1).gather(3, column)
+        row_x = row_x.where((y != -1) | (row_x != -1), 0)
+        best, best_y, best_x = values.where(wins, best), y.where(wins, best_y), row_x.where(wins, best_x)
+    return best, best_y, best_x
+
+
+def _corners(y: Tensor, x: Tensor, feature_map: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """The row, column and weight of each of the four pixels around some samples."""
+    top, bottom, down, inside_y = neighbours(y, feature_map.shape[2])
+    left, right, across, inside_x = neighbours(x, feature_map.shape[3])
+    for row, row_weight in ((top, 1 - down), (bottom, down)):
+        for column, column_weight in ((left, 1 - across), (right, across)):
+            yield row, column, (row_weight * column_weight * (inside_y & inside_x)).to(sum_dtype(feature_map.dtype))
+
+
+def _winner_corners(y: Tensor, x: Tensor, feature_map: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    y, x = y.to(sum_dtype(y.dtype)), x.to(sum_dtype(x.dtype))
+    return _corners(y.where((y != -1) | (x != -1), -2), x, feature_map)

@@ -1,0 +1,64 @@
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._runtime.autograd import Call
+from ..._runtime.checks import check_shape
+from ..._runtime.memory import Layout
+from ..._runtime.operator import operator
+from ..._sampling.boxes import map_arguments, map_gradient_layout, pooled_layout
+from . import reference
+
+
+@operator(
+    "(Tensor input, Tensor rois, int[2] output_size, float spatial_scale, bool caffe_bins)"
+    " -> (Tensor output, Tensor argmax)",
+    saves=["rois", "argmax"],
+    constants=["rois", "argmax"],
+    autocast=["input"],
+    folds=[{"input": 1, "output": 1, "argmax": 1}, {"rois": 0, "output": 0, "argmax": 0}],
+)
+def roi_pool(
+    input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, caffe_bins: bool
+) -> tuple[Layout, Layout]:
+    """`argmax` is ``row * W + column`` of a bin's first NaN, or else its first largest pixel, and -1 if it has none."""
+    output = pooled_layout("roi_pool", input, rois, output_size, spatial_scale)
+    pixels = input.shape[2] * input.shape[3]
+    # Comparing a symbolic size would limit an exported program's range of map sizes.
+    wide = isinstance(pixels, int) and pixels > torch.iinfo(torch.int32).max
+    return output, output._replace(dtype=torch.int64 if wide else torch.int32)
+
+
+@operator(
+    "(Tensor grad_output, Tensor rois, Tensor argmax, SymInt[3] map_size, bool channels_last) -> Tensor",
+    saves=["rois", "argmax"],
+    constants=["rois", "argmax"],
+    linear_in=["grad_output"],
+    folds=[{"grad_output": 1, "argmax": 1, "output": 1}],
+)
+def roi_pool_backward(
+    grad_output: Tensor, rois: Tensor, argmax: Tensor, map_size: Sequence[int], channels_last: bool
+) -> Layout:
+    """An `argmax` outside the map raises on the CPU, and adds nothing on a GPU."""
+    layout = map_gradient_layout("roi_pool", grad_output, rois, map_size, channels_last)
+    check_shape("roi_pool", "argmax", argmax, *grad_output.shape)
+    if argmax.dtype not in (torch.int32, torch.int64):
+        raise TypeError(f"roi_pool: argmax must be int32 or int64, got {argmax.dtype}")
+    return layout
+
+
+@roi_pool.derivatives.backward
+def _(call: Call, grad: Tensor) -> dict[str, Any]:
+    return {"input": roi_pool_backward(grad, call.rois, call.argmax, *map_arguments(call.input))}
+
+
+@roi_pool.derivatives.tangent("input")
+def _(call: Call, input: Tensor) -> tuple[Tensor, None]:
+    return reference.read_argmax(input, call.rois, call.argmax), None
+
+
+@roi_pool_backward.derivatives.backward
+def _(call: Call, grad: Tensor) -> dict[str, Any]:
+    return {"grad_output": reference.read_argmax(grad, call.rois, call.argmax)}

@@ -1,0 +1,89 @@
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..._runtime.memory import sum_dtype
+from ..._sampling import reference as sampling
+from ..._sampling.reference import Axis, scale_boxes
+from .checks import check_argmax
+
+
+def roi_pool(
+    output: Tensor,
+    argmax: Tensor,
+    input: Tensor,
+    rois: Tensor,
+    output_size: Sequence[int],
+    spatial_scale: float,
+    caffe_bins: bool,
+) -> None:
+    _, channels, height, width = input.shape
+    boxes = scale_boxes("roi_pool", input, rois, spatial_scale, end_offset=0 if caffe_bins else 1)
+    y = _axis(boxes.y1, boxes.y2, output_size[0], height, caffe_bins)
+    x = _axis(boxes.x1, boxes.x2, output_size[1], width, caffe_bins)
+    output.fill_(torch.nan)
+    argmax.fill_(-1)
+    for chunk in sampling.band_chunks(y, x, channels):
+        (rows, has_rows), (columns, has_columns) = _cells(y.take(chunk), caffe_bins), _cells(x.take(chunk), caffe_bins)
+        images, ys, xs = sampling.patch_index(boxes.images[chunk], rows, columns)
+        largest, place = input.permute(0, 2, 3, 1)[images, ys, xs].flatten(3, 4).max(dim=3)
+        pixel = (ys * width + xs).flatten(3, 4).gather(3, place)
+        filled = has_rows[:, :, None, None] & has_columns[:, None, :, None]
+        output[boxes.rows[chunk]] = largest.where(filled, 0).permute(0, 3, 1, 2)
+        argmax[boxes.rows[chunk]] = pixel.where(filled, -1).permute(0, 3, 1, 2).to(argmax.dtype)
+
+
+def roi_pool_backward(
+    grad_input: Tensor,
+    grad_output: Tensor,
+    rois: Tensor,
+    argmax: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    accumulate: bool = False,
+) -> None:
+    batch, channels, height, width = grad_input.shape
+    boxes = scale_boxes("roi_pool", grad_input, rois, 1.0)
+    if argmax.is_cpu:
+        check_argmax(argmax, height * width)
+    total = grad_input.new_zeros((batch, channels, height * width), dtype=sum_dtype(grad_input.dtype))
+    channel = torch.arange(channels, device=total.device)[:, None, None]
+    step = max(1, sampling.CHUNK // 8 // grad_output.shape[1:].numel())
+    for rows, images in zip(boxes.rows.split(step), boxes.images.split(step), strict=True):
+        pixel = argmax[rows].long()
+        won = (pixel >= 0) & (pixel < height * width)
+        shares = grad_output[rows].to(total.dtype).where(won, 0)
+        total.index_put_((images[:, None, None, None], channel, pixel.where(won, 0)), shares, accumulate=True)
+    sampling.store(grad_input, total.view(grad_input.shape), accumulate)
+
+
+def read_argmax(input: Tensor, rois: Tensor, argmax: Tensor) -> Tensor:
+    """Read a map where the bins' winners lie: the operator's derivative, in differentiable PyTorch."""
+    images = rois[:, 0].nan_to_num().long().clamp(0, input.shape[0] - 1)[:, None, None, None]
+    channels = torch.arange(input.shape[1], device=input.device)[:, None, None]
+    return input.flatten(2)[images, channels, argmax.long().clamp(min=0)].where(argmax >= 0, 0)
+
+
+def _axis(low: Tensor, high: Tensor, bins: int, length: int, caffe_bins: bool) -> Axis:
+    if not caffe_bins:
+        return Axis(low, high - low, bins, length)
+    start = _round_away(low)
+    return Axis(start, (_round_away(high) - start + 1).clamp(min=1), bins, length)
+
+
+def _round_away(value: Tensor) -> Tensor:
+    return value.trunc() + (2 * value.frac()).trunc()
+
+
+def _cells(axis: Axis, caffe_bins: bool) -> tuple[Tensor, Tensor]:
+    """Each bin's pixels, the last repeated to fill ``(boxes, bins, band)``, and whether it has any."""
+    start, size, number = axis.start[:, None], axis.bin_size(), axis.bin_numbers()
+    if caffe_bins:
+        first, stop = (number * size).floor() + start, ((number + 1) * size).ceil() + start
+    else:
+        first, stop = (number * size + start).floor(), ((number + 1) * size + start).ceil()
+    first, stop = first.clamp(0, axis.length).long(), stop.clamp(0, axis.length).long()
+    steps = torch.arange(max(int((stop - first).max()), 1), device=first.device)
+    pixels = torch.minimum(first[..., None] + steps, stop[..., None] - 1).clamp(0, axis.length - 1)
+    return pixels, (stop > first) & (axis.extent[:, None] > 0)

@@ -1,0 +1,110 @@
+"""The conventions and checks that all RoI operators share."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .._runtime.autograd import Call
+from .._runtime.checks import check_float, check_shape, check_tensor
+from .._runtime.memory import Layout, is_channels_last, sum_dtype
+
+MAX_OUTPUT_SIDE = 16384
+MAX_SAMPLING_RATIO = 1024
+# Scaled corners are clamped to this, so that no product of an extent and a count overflows float32.
+COORDINATE_LIMIT = 1e30
+
+Boxes = Tensor | Sequence[Tensor]
+
+
+def as_rois(op: str, features: Tensor, boxes: Boxes) -> Tensor:
+    """Boxes in either public form as one floating-point ``(K, 5)`` tensor."""
+    if isinstance(boxes, Tensor) and boxes.is_floating_point():
+        return boxes
+    check_tensor(op, "the feature map", features)
+    if isinstance(boxes, (list, tuple)):
+        return _join(op, features, boxes)
+    if not isinstance(boxes, Tensor):
+        raise TypeError(f"{op}: rois must be a tensor or a list of tensors, got {type(boxes).__name__}")
+    return boxes if boxes.is_complex() else boxes.to(sum_dtype(features.dtype))
+
+
+def _join(op: str, features: Tensor, boxes: Sequence[Tensor]) -> Tensor:
+    if features.dim() == 4 and len(boxes) > features.shape[0]:
+        raise ValueError(f"{op}: a list of boxes has one tensor per image, {features.shape[0]}, got {len(boxes)}")
+    rows = []
+    for image, corners in enumerate(boxes):
+        check_tensor(op, f"rois[{image}]", corners)
+        check_shape(op, f"rois[{image}]", corners, "k", 4)
+        # A half-precision column could not hold a large image index.
+        corners = corners.to(geometry_dtype(features, corners))
+        rows.append(torch.cat([torch.full_like(corners[:, :1], image), corners], dim=1))
+    return torch.cat(rows) if rows else features.new_zeros((0, 5))
+
+
+def geometry_dtype(features: Tensor, rois: Tensor) -> torch.dtype:
+    """The dtype in which bins and samples are placed."""
+    return torch.float64 if rois.dtype == torch.float64 else sum_dtype(features.dtype)
+
+
+def check_rois(op: str, rois: Tensor, spatial_scale: float = 1.0) -> None:
+    check_shape(op, "rois", rois, "K", 5)
+    check_float(op, "rois", rois)
+    if not -3e38 < spatial_scale < 3e38:
+        raise ValueError(f"{op}: spatial_scale must be finite in float32, got {spatial_scale}")
+
+
+def check_sampling_ratio(op: str, sampling_ratio: int) -> None:
+    if sampling_ratio > MAX_SAMPLING_RATIO:
+        raise ValueError(f"{op}: sampling_ratio must be at most {MAX_SAMPLING_RATIO}, got {sampling_ratio}")
+
+
+def pooled_layout(op: str, features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float) -> Layout:
+    """Check the arguments that every RoI operator takes, and describe its output."""
+    check_shape(op, "the feature map", features, "N", "C", "H", "W")
+    check_float(op, "the feature map", features)
+    check_rois(op, rois, spatial_scale)
+    _, channels, height, width = features.shape
+    _check_sides(op, height, width, output_size)
+    return Layout((rois.shape[0], channels, *output_size), features.dtype, is_channels_last(features))
+
+
+def map_gradient_layout(
+    op: str, grad_output: Tensor, rois: Tensor, map_size: Sequence[int], channels_last: bool, spatial_scale: float = 1.0
+) -> Layout:
+    """Check the arguments that every RoI operator's backward takes, and describe its output."""
+    check_rois(op, rois, spatial_scale)
+    check_shape(op, "grad_output", grad_output, rois.shape[0], "C", "Ph", "Pw")
+    check_float(op, "grad_output", grad_output)
+    batch, height, width = map_size
+    _check_sides(op, height, width, grad_output.shape[2:])
+    return Layout((batch, grad_output.shape[1], height, width), grad_output.dtype, channels_last)
+
+
+def map_arguments(features: Layout | Tensor) -> tuple[tuple[int, int, int], bool]:
+    """The ``map_size`` and ``channels_last`` of a backward operator. Channels are left out so that they can fold."""
+    layout = Layout.of(features) if isinstance(features, Tensor) else features
+    batch, _, height, width = layout.shape
+    return (batch, height, width), layout.channels_last
+
+
+def bins_of(call: Call) -> tuple[int, int]:
+    """The output size of the forward call that a backward call belongs to."""
+    return int(call.grad_output.shape[2]), int(call.grad_output.shape[3])
+
+
+def check_images(op: str, rois: Tensor, batch: int) -> None:
+    """Raise for the first finite box whose image does not exist. This reads the boxes, so it is for CPU tensors."""
+    images = rois[:, 0].double()
+    strays = (~((images > -1) & (images < batch)) & rois[:, 1:].isfinite().all(dim=1)).nonzero()
+    if len(strays):
+        row = int(strays[0])
+        raise IndexError(f"{op}: row {row} of rois must name an image in [0, {batch}), got {float(images[row]):g}")
+
+
+def _check_sides(op: str, height: int, width: int, output_size: Sequence[int]) -> None:
+    if height == 0 or width == 0:
+        raise ValueError(f"{op}: the feature map must have at least one pixel, got {height}x{width}")
+    rows, columns = output_size
+    if not (0 < rows <= MAX_OUTPUT_SIDE and 0 < columns <= MAX_OUTPUT_SIDE):
+        raise ValueError(f"{op}: each side of output_size must be in [1, {MAX_OUTPUT_SIDE}], got {tuple(output_size)}")

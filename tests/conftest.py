@@ -1,0 +1,62 @@
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import visops
+from visops._runtime import backends, memory
+
+from .guards import Guards
+
+if not torch.cuda.is_available():
+    # Triton reads this when it is imported.
+    os.environ.setdefault("TRITON_INTERPRET", "1")
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+def _device_of(backend):
+    return "cuda" if backend == "triton" and os.environ.get("TRITON_INTERPRET") != "1" else "cpu"
+
+
+def _run_on(name):
+    if reason := backends.obstacle(name, _device_of(name)):
+        pytest.skip(reason)
+    with visops.backend(name):
+        yield name
+
+
+@pytest.fixture(params=["reference", "numba", "triton"])
+def backend(request, guards):
+    """Runs the test on each back end."""
+    yield from _run_on(request.param)
+
+
+@pytest.fixture(params=["numba", "triton"])
+def kernels(request, guards):
+    """Runs the test on each back end that the reference checks."""
+    yield from _run_on(request.param)
+
+
+@pytest.fixture
+def device(request):
+    """Where the tensors for the `backend` or `kernels` fixture belong."""
+    return _device_of(request.getfixturevalue("kernels" if "kernels" in request.fixturenames else "backend"))
+
+
+@pytest.fixture
+def guards(monkeypatch):
+    """Poisons every output and workspace, and fails the test if anything was written around one."""
+    guards = Guards()
+    monkeypatch.setattr(memory, "allocate", guards.allocate)
+    yield guards
+    guards.verify()
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)

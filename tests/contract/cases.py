@@ -1,0 +1,115 @@
+"""What a family tells the contract suite. Each module in `families` has `CASES`, and may have `RECORDINGS`."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+VECTORS = Path(__file__).parents[1] / "vectors"
+DTYPES = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
+# Of the largest expected magnitude. The half types' allow for a few roundings of a float32 sum.
+TOLERANCE = {torch.float32: 2e-5, torch.float64: 1e-11, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
+
+
+@dataclass(frozen=True)
+class Case:
+    """One public call. `call(**inputs)` returns a tensor, or a tuple of them whose first is the differentiable one."""
+
+    name: str
+    call: Callable
+    make: Callable[[], dict]  # Tensors or lists of them, by keyword, from torch's global generator.
+    features: tuple[str, ...]  # The inputs that take the dtype under test; other floats stay float32 or float64.
+    gradients: tuple[str, ...] = ()
+    second_order: tuple[str, ...] = ()  # The inputs that have second and forward-mode derivatives.
+    keeps_layout: bool = True  # Channels-last in gives channels-last out.
+
+    def inputs(self, dtype=torch.float32, device="cpu", channels_last=False):
+        def convert(name, tensor):
+            if tensor.is_floating_point():
+                tensor = tensor.to(dtype if name in self.features or dtype == torch.float64 else torch.float32)
+            if channels_last and name in self.features and tensor.dim() == 4:
+                tensor = tensor.contiguous(memory_format=torch.channels_last)
+            return tensor.to(device)
+
+        torch.manual_seed(0)
+        return {name: tree_map(lambda t, name=name: convert(name, t), value) for name, value in self.make().items()}
+
+    def run(self, inputs, restride=lambda grad: grad):
+        """The outputs and then the gradients, by name, for an incoming gradient that every dtype holds exactly."""
+        inputs = inputs | {
+            name: tree_map(lambda t: t.detach().requires_grad_(), inputs[name]) for name in self.gradients
+        }
+        outputs = tree_leaves(self.call(**inputs))
+        results = {f"output {i}": output.detach() for i, output in enumerate(outputs)}
+        leaves = {f"grad {n} {i}": leaf for n in self.gradients for i, leaf in enumerate(tree_leaves(inputs[n]))}
+        if leaves:
+            grad = torch.randn(outputs[0].shape, generator=torch.Generator().manual_seed(1)).mul(16).round().div(16)
+            grads = torch.autograd.grad(outputs[0], list(leaves.values()), restride(grad.to(outputs[0])))
+            results |= dict(zip(leaves, grads, strict=True))
+        return results
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A file of `tests/vectors`. `call` takes a case's inputs by their recorded names."""
+
+    file: str
+    call: Callable
+    outputs: tuple[str, ...] = ("output",)
+    gradients: dict[str, str] = field(default_factory=dict)  # An input's name, and its recorded gradient's.
+    exact: tuple[str, ...] = ()
+
+
+def recorded(file):
+    """The cases of a file in `tests/vectors`, as `{case: {name: tensor, scalar or pair}}`."""
+    cases = {}
+    with np.load(VECTORS / f"{file}.npz") as arrays:
+        for key, array in arrays.items():
+            case, name = key.split("/")
+            is_setting = array.ndim == 0 or name in ("output_size", "padding", "stride", "dilation")
+            cases.setdefault(case, {})[name] = array.tolist() if is_setting else torch.from_numpy(array)
+    return cases
+
+
+def collect(attribute):
+    folder = Path(__file__).with_name("families")
+    modules = [importlib.import_module(f"{__package__}.families.{m.name}") for m in pkgutil.iter_modules([str(folder)])]
+    return [entry for module in modules for entry in getattr(module, attribute, [])]
+
+
+def assert_close(got, want, name="", tolerance=None):
+    got, want = got.detach().cpu(), torch.as_tensor(want).detach().cpu()
+    if not got.is_floating_point():
+        return torch.testing.assert_close(got, want.to(got.dtype), rtol=0, atol=0, msg=lambda m: f"{name}: {m}")
+    largest = max([1.0, *want.double().nan_to_num(0, 0, 0).abs().flatten().topk(min(1, want.numel())).values.tolist()])
+    allowed = (TOLERANCE[got.dtype] if tolerance is None else tolerance) * largest
+    torch.testing.assert_close(
+        got.double(), want.double(), rtol=0, atol=allowed, equal_nan=True, msg=lambda m: f"{name}: {m}"
+    )
+
+
+def assert_all_close(got, want, tolerance=None):
+    assert got.keys() == want.keys()
+    for name in want:
+        assert_close(got[name], want[name], name, tolerance)
+
+
+def random_rois(count, batch, height, width, scale=1.0):
+    """Boxes from under a pixel to beyond the map's size, some crossing its border, in image coordinates."""
+    size = torch.tensor([width, height], dtype=torch.float64)
+    centres = (torch.rand(count, 2, dtype=torch.float64) * 1.2 - 0.1) * size
+    halves = size * 0.6 * 20 ** -torch.rand(count, 2, dtype=torch.float64)
+    return torch.cat([torch.randint(batch, (count, 1)), (centres - halves) / scale, (centres + halves) / scale], dim=1)
+
+
+def pooling_inputs(name, channels, count=5, batch=2, height=11, width=19, scale=0.5):
+    """A `Case.make` for a RoI operator whose map is called `name`."""
+    return lambda: {
+        name: torch.randn(batch, channels, height, width, dtype=torch.float64),
+        "rois": random_rois(count, batch, height, width, scale),
+    }

@@ -1,0 +1,30 @@
+from functools import partial
+
+import torch
+
+import visops
+
+from ..cases import Case, Recording
+
+
+def _case(name, channels, weight_shape, mask_shape, share, bias=True, **settings):
+    def make():
+        inputs = {
+            "features": torch.randn(2, channels, 9, 11, dtype=torch.float64),
+            "mask": torch.rand(mask_shape) < share,
+            "weight": torch.randn(weight_shape, dtype=torch.float64) / 4,
+        }
+        return inputs | ({"bias": torch.randn(weight_shape[0], dtype=torch.float64)} if bias else {})
+
+    operands = ("features", "weight", "bias")[: 3 if bias else 2]
+    return Case(f"masked_conv2d-{name}", partial(visops.masked_conv2d, **settings), make, operands, operands, operands)
+
+
+CASES = [
+    _case("guided_anchors", 19, (70, 19, 3, 3), (2, 9, 11), 0.15, padding=1),
+    _case("nearly_dense", 16, (4, 16, 3, 3), (1, 9, 11), 0.97, padding=1),
+    _case(
+        "strided_groups", 6, (4, 3, 2, 3), (2, 4, 4), 0.5, False, padding=(0, 2), stride=(2, 3), dilation=2, groups=2
+    ),
+]
+RECORDINGS = [Recording("masked_conv2d", visops.masked_conv2d)]

@@ -1,0 +1,20 @@
+from functools import partial
+
+import visops
+
+from ..cases import Case, Recording, pooling_inputs
+
+
+def _case(name, channels, output_size):
+    def make():
+        inputs = pooling_inputs("features", channels)()
+        # The image index is truncated, so finite differences must not move it across a whole number.
+        inputs["rois"][:, 0] += 0.5
+        return inputs
+
+    call = partial(visops.prroi_pool, output_size=output_size, spatial_scale=0.5)
+    return Case(f"prroi_pool-{name}", call, make, ("features",), ("features", "rois"), ("features",))
+
+
+CASES = [_case("tracker", 80, (3, 2)), _case("odd_channels", 19, 2)]
+RECORDINGS = [Recording("prroi_pool", visops.prroi_pool, gradients={"features": "grad_features", "rois": "grad_rois"})]

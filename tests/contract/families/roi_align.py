@@ -1,0 +1,20 @@
+from functools import partial
+
+import visops
+
+from ..cases import Case, Recording, pooling_inputs
+
+
+def _case(name, channels, **settings):
+    call = partial(visops.roi_align, spatial_scale=0.5, **settings)
+    return Case(f"roi_align-{name}", call, pooling_inputs("input", channels), ("input",), ("input",), ("input",))
+
+
+CASES = [
+    _case("box_head", 80, output_size=(3, 4), sampling_ratio=2),
+    _case("adaptive_unaligned", 19, output_size=(2, 3), aligned=False),
+    _case("mask_targets", 1, output_size=5),
+    _case("max", 19, output_size=(3, 2), sampling_ratio=2, pool_mode="max"),
+    _case("max_adaptive", 32, output_size=3, pool_mode="max", aligned=False),
+]
+RECORDINGS = [Recording("roi_align", visops.roi_align, gradients={"input": "grad_input"})]

@@ -1,0 +1,41 @@
+"""Every back end gives the numbers recorded from mmcv's own kernels."""
+
+import inspect
+
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves
+
+from .cases import assert_close, collect, recorded
+
+RECORDED = [
+    pytest.param(recording, values, id=f"{recording.file}-{name}")
+    for recording in collect("RECORDINGS")
+    for name, values in recorded(recording.file).items()
+]
+
+
+@pytest.mark.parametrize(("recording", "values"), RECORDED)
+def test_recorded_vectors(recording, values, backend, device, guards):
+    parameters = inspect.signature(recording.call).parameters
+    inputs = {
+        name: guards.around(value.to(device)) if isinstance(value, torch.Tensor) else value
+        for name, value in values.items()
+        if name.partition(".")[0] in parameters
+    }
+    for name in [name for name in inputs if "." in name]:
+        dictionary, key = name.split(".")
+        inputs.setdefault(dictionary, {})[key] = inputs.pop(name)
+    variables = {
+        recorded: inputs[name].requires_grad_() for name, recorded in recording.gradients.items() if recorded in values
+    }
+
+    results = dict(zip(recording.outputs, tree_leaves(recording.call(**inputs)), strict=True))
+    if variables:
+        grad_output = torch.as_tensor(values["grad_output"], device=device)
+        results |= zip(
+            variables, torch.autograd.grad(results["output"], list(variables.values()), grad_output), strict=True
+        )
+
+    for name, result in results.items():
+        assert_close(result, values[name], name, tolerance=0 if name in recording.exact else None)
