@@ -94,8 +94,7 @@ class Derivatives:
     def _forward(self, ctx: Any, deferred: tuple[Callable[..., Any], Sequence[Any]], *variables: Any) -> Any:
         run, args = deferred
         result = run(*args)
-        outputs = (result,) if isinstance(result, Tensor) or self._returns_list else result
-        values = dict(zip(self._op.input_names + self._op.output_names, (*args, *outputs), strict=True))
+        values = self._op.by_name(args, result)
         ctx.backend = backends.chosen.get()
         ctx.layouts = {name: _without_data(value) for name, value in values.items()}
         ctx.set_materialize_grads(self._returns_list)

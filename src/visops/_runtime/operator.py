@@ -1,15 +1,14 @@
 """One registered operator: its schema, its back ends, and the way from a call to a kernel."""
 
 import importlib
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import backends, memory
-from .autograd import Derivatives
+from . import backends, flops, memory, onnx
+from .autograd import Call, Derivatives
 from .batching import Fold, batched_call
 from .checks import check_tensor
 from .memory import Layout
@@ -67,6 +66,7 @@ class Operator:
         self._low_precision = autocast
         self._borrows = borrows or {}
         self._kernels: dict[str, Callable[..., None]] = {}
+        self._flop_formula: Callable[[Call], int] | None = None
 
         # The output's layout follows the input's, so a compiler must not restride the input.
         _LIBRARY.define(self.name + schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides))
@@ -90,10 +90,21 @@ class Operator:
             return self.derivatives.record(self._run, args)
         for name, tensor in self._tensors(args):
             check_tensor(self.name, name, tensor)
-        if _exporting_to_onnx():
+        if onnx.is_exporting(self.name):
             self.describe(*args)
             return self._implementation("onnx")(*args)
+        if self._flop_formula is not None and not torch.compiler.is_compiling():
+            flops.tell_counters(self, self._flop_formula)
         return self.overload(*args)
+
+    def flops(self, formula: Callable[[Call], int]) -> None:
+        """Set ``formula(call)``, the operations that ``FlopCounterMode`` counts. A multiply-add is two."""
+        self._flop_formula = formula
+
+    def by_name(self, args: Sequence[Any], result: Any) -> dict[str, Any]:
+        """A call's arguments and outputs, by their names in the schema."""
+        outputs = (result,) if len(self.output_names) == 1 else result
+        return dict(zip(self.input_names + self.output_names, (*args, *outputs), strict=True))
 
     def into(self, buffers: Sequence[Tensor], *args: Any, **options: Any) -> None:
         """Write the outputs into a caller's tensors, outside autograd. `options` go to the back end's function."""
@@ -208,10 +219,6 @@ def operator(schema: str, **options: Any) -> Callable[[Callable[..., Any]], Oper
     Exported programs name operators and their arguments, so a released schema never changes.
     """
     return lambda describe: Operator(schema, describe, **options)
-
-
-def _exporting_to_onnx() -> bool:
-    return not torch.compiler.is_dynamo_compiling() and "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
 def _is_dense(tensor: Tensor) -> bool:

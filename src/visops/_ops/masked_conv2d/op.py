@@ -3,6 +3,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import is_fake
 
 from ..._runtime.autograd import Call
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
@@ -170,3 +171,13 @@ def _(call: Call, weight: Tensor | None, bias: Tensor | None) -> dict[str, Any]:
     if "features" in call.needs:
         gradients["features"] = _input_gradient(call, call.grad_output, weight)
     return gradients
+
+
+def _operations(mask: Tensor, weight: Tensor) -> int:
+    """The work at the selected positions, or at all of them if the mask holds no data."""
+    return 2 * weight.numel() * (mask.numel() if mask.is_meta or is_fake(mask) else int(mask.count_nonzero()))
+
+
+masked_conv2d.flops(lambda call: _operations(call.mask, call.weight))
+masked_conv2d_backward_input.flops(lambda call: _operations(call.mask, call.weight))
+masked_conv2d_backward_weight.flops(lambda call: _operations(call.mask, call.grad_weight))

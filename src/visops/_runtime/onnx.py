@@ -1,0 +1,56 @@
+"""What a family's ``onnx`` module is written with.
+
+Such a module holds, for each forward operator, a function of the same name and arguments that returns the outputs. The
+exporter traces it, so it is plain PyTorch that never reads a tensor's values and never branches on a dynamic size.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def node(op_type: str, *inputs: Tensor | None, dtype: torch.dtype, shape: Sequence[Any], **attributes: Any) -> Tensor:
+    """A standard ONNX node with one output. The exporter trusts `shape`, so a dynamic size must stay symbolic."""
+    return torch.onnx.ops.symbolic(op_type, inputs, attributes, dtype=dtype, shape=shape)
+
+
+def size_from(count: Tensor) -> Any:
+    """The value of a one-element int64 tensor, as a size that is known only when the graph runs."""
+    size = count.item()
+    torch._check(size >= 0)
+    return size
+
+
+def map_rows(function: Callable[..., Tensor], rows: Sequence[Tensor], shared: Sequence[Tensor]) -> Tensor:
+    """Stack ``function(*row, *shared)`` over the first dimension of `rows`, in a loop that holds one row's temporaries.
+
+    `function` may use no tensor or dynamic size but those it is given, and must accept a row of zeros.
+    """
+    from torch._higher_order_ops.scan import scan_op
+
+    def step(unused: Tensor, *tensors: Tensor) -> list[Tensor]:
+        return [unused.clone(), function(*tensors)]
+
+    # ONNX Runtime refuses a Scan of no steps.
+    padded = [torch.cat([tensor, tensor.new_zeros((1, *tensor.shape[1:]))]).detach() for tensor in rows]
+    stacked = scan_op(step, [rows[0].new_zeros(())], padded, tuple(tensor.detach() for tensor in shared))[1]
+    return stacked[: rows[0].shape[0]]
+
+
+def is_exporting(op: str) -> bool:
+    """Whether ``torch.onnx.export`` is tracing this call."""
+    if torch.compiler.is_dynamo_compiling() or "torch.onnx" not in sys.modules or not torch.onnx.is_in_onnx_export():
+        return False
+    refuse_legacy_exporter(op)
+    return True
+
+
+def refuse_legacy_exporter(op: str) -> None:
+    if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():
+        raise RuntimeError(
+            f"{op}: the TorchScript-based ONNX exporter cannot translate visops operators. Call torch.onnx.export"
+            " with dynamo=True, which is its default, after `pip install onnx onnxscript`."
+        )
