@@ -1,0 +1,213 @@
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._runtime.checks import as_float, as_int, check_shape, check_tensor
+from ..._runtime.keywords import also_accepts
+from . import op
+
+Array = TypeVar("Array", Tensor, np.ndarray)
+
+
+@also_accepts(iou_thr="iou_threshold")
+def nms(
+    boxes: Array, scores: Array, iou_threshold: float, offset: int = 0, score_threshold: float = 0, max_num: int = -1
+) -> tuple[Array, Array]:
+    """Non-maximum suppression: by falling score, drop each box that overlaps one already kept.
+
+    Equal scores keep their input order, and a NaN score ranks first. A box that has no area, is inverted or has a
+    coordinate that is not finite overlaps nothing.
+
+    Args:
+        boxes: ``(n, 4)`` rows of ``(x1, y1, x2, y2)``, as a tensor or a NumPy array.
+        scores: ``(n,)``.
+        iou_threshold: A box is dropped if its intersection over union with a kept box is above this.
+        offset: 0 or 1, added to every width and height.
+        score_threshold: If positive, only boxes that score above it take part.
+        max_num: If positive, the most boxes to keep.
+
+    Returns:
+        The kept boxes by falling score, as ``(k, 5)`` rows that end with the score, and their ``(k,)`` int64 indices.
+        They are NumPy arrays if `boxes` is one.
+    """
+    dets, indices = _nms(_as_tensor(boxes), _as_tensor(scores), None, iou_threshold, offset, score_threshold, max_num)
+    return _like(boxes, dets), _like(boxes, indices)
+
+
+@also_accepts(iou_thr="iou_threshold")
+def soft_nms(
+    boxes: Array,
+    scores: Array,
+    iou_threshold: float = 0.3,
+    sigma: float = 0.5,
+    min_score: float = 1e-3,
+    method: str = "linear",
+    offset: int = 0,
+) -> tuple[Array, Array]:
+    """Keep the best box, lower the scores of those that overlap it, and repeat (Bodla et al., Soft-NMS).
+
+    Ties, NaN and degenerate boxes are treated as in `nms`. It runs on the CPU for any device, and has no gradient.
+
+    Args:
+        boxes: ``(n, 4)`` rows of ``(x1, y1, x2, y2)``, as a tensor or a NumPy array.
+        scores: ``(n,)``.
+        iou_threshold: The intersection over union from which the naive and linear methods lower a score.
+        sigma: The width of the Gaussian method.
+        min_score: A box is dropped once its score is below this. The first box is always kept.
+        method: Multiply a score by 0 (``"naive"``), ``1 - IoU`` (``"linear"``) or ``exp(-IoU² / sigma)``
+            (``"gaussian"``).
+        offset: 0 or 1, added to every width and height.
+
+    Returns:
+        As `nms`, with the lowered scores.
+    """
+    settings = iou_threshold, sigma, min_score, method, offset
+    dets, indices = _soft_nms(_as_tensor(boxes), _as_tensor(scores), None, *settings)
+    return _like(boxes, dets), _like(boxes, indices)
+
+
+def batched_nms(
+    boxes: Tensor, scores: Tensor, idxs: Tensor, nms_cfg: Mapping[str, Any] | None, class_agnostic: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Suppress within each class. Boxes of different classes never affect each other, whatever their coordinates.
+
+    Args:
+        boxes: ``(n, 4)`` rows of ``(x1, y1, x2, y2)``.
+        scores: ``(n,)``.
+        idxs: ``(n,)`` whole numbers: each box's class, or pyramid level, or image.
+        nms_cfg: None only sorts the boxes. Otherwise ``type`` is ``"nms"`` (the default), ``"soft_nms"`` or a function
+            like them, ``class_agnostic`` overrides the argument, ``max_num`` limits the whole result, ``split_thr``
+            is accepted and changes nothing, and the other entries go to the function as keywords.
+        class_agnostic: Treat all boxes as one class.
+
+    Returns:
+        As `nms`, over all classes.
+    """
+    check_tensor("batched_nms", "boxes", boxes)
+    check_tensor("batched_nms", "scores", scores)
+    check_shape("batched_nms", "boxes", boxes, "n", "coordinates")
+    check_shape("batched_nms", "scores", scores, boxes.shape[0])
+    if nms_cfg is None:
+        indices = scores.argsort(descending=True, stable=True)
+        return _detections(boxes, scores.index_select(0, indices), indices), indices
+
+    settings = dict(nms_cfg)
+    settings.pop("split_thr", None)
+    kind = settings.pop("type", "nms")
+    max_num = as_int("batched_nms", "max_num", settings.pop("max_num", -1))
+    labels = None
+    if not settings.pop("class_agnostic", class_agnostic):
+        check_tensor("batched_nms", "idxs", idxs)
+        check_shape("batched_nms", "idxs", idxs, boxes.shape[0])
+        labels = idxs.to(boxes.device, torch.int64)
+
+    if kind is nms or kind == "nms":
+        return _nms(boxes, scores, labels, max_num=max_num, **settings)
+    if kind is soft_nms or kind == "soft_nms":
+        dets, indices = _soft_nms(boxes, scores, labels, **settings)
+    elif callable(kind):
+        dets, indices = _class_by_class(kind, boxes, scores, labels, settings)
+    else:
+        raise ValueError(f"batched_nms: the type must be 'nms', 'soft_nms' or a function, got {kind!r}")
+    return (dets[:max_num], indices[:max_num]) if max_num > 0 else (dets, indices)
+
+
+def nms_match(dets: Array, iou_threshold: float) -> list[Array]:
+    """Group boxes by greedy suppression: each kept box, followed by the boxes that it suppresses.
+
+    Ties, NaN and degenerate boxes are treated as in `nms`. It runs on the CPU for any device.
+
+    Args:
+        dets: ``(n, 5)`` rows of ``(x1, y1, x2, y2, score)``, as a tensor or a NumPy array.
+        iou_threshold: A box joins the first kept box with which its intersection over union is at least this.
+
+    Returns:
+        One int64 array of indices per group, of the kind of `dets`. Groups and their members go by falling score.
+    """
+    threshold = as_float("nms_match", "iou_threshold", iou_threshold)
+    rows = _as_tensor(dets)
+    check_tensor("nms_match", "dets", rows)
+    if rows.shape == (0,):
+        return []
+    indices, sizes = op.nms_match(rows, threshold)
+    return [_like(dets, group) for group in indices.split(sizes[sizes > 0].tolist())]
+
+
+@also_accepts(iou_thr="iou_threshold")
+def _nms(
+    boxes: Tensor,
+    scores: Tensor,
+    labels: Tensor | None,
+    iou_threshold: float,
+    offset: int = 0,
+    score_threshold: float = 0,
+    max_num: int = -1,
+) -> tuple[Tensor, Tensor]:
+    padded = op.nms(
+        boxes,
+        scores,
+        labels,
+        as_float("nms", "iou_threshold", iou_threshold),
+        as_int("nms", "offset", offset),
+        as_float("nms", "score_threshold", score_threshold),
+        as_int("nms", "max_num", max_num),
+    )
+    indices = padded[padded >= 0]
+    return _detections(boxes, scores.index_select(0, indices), indices), indices
+
+
+@also_accepts(iou_thr="iou_threshold")
+def _soft_nms(
+    boxes: Tensor,
+    scores: Tensor,
+    labels: Tensor | None,
+    iou_threshold: float = 0.3,
+    sigma: float = 0.5,
+    min_score: float = 1e-3,
+    method: str = "linear",
+    offset: int = 0,
+) -> tuple[Tensor, Tensor]:
+    decayed_scores, padded = op.soft_nms(
+        boxes,
+        scores,
+        labels,
+        as_float("soft_nms", "iou_threshold", iou_threshold),
+        as_int("soft_nms", "offset", offset),
+        as_float("soft_nms", "sigma", sigma),
+        as_float("soft_nms", "min_score", min_score),
+        method,
+    )
+    kept = (padded >= 0).nonzero()[:, 0]
+    return _detections(boxes, decayed_scores[kept], padded[kept]), padded[kept]
+
+
+def _class_by_class(
+    suppress: Callable[..., Any], boxes: Tensor, scores: Tensor, labels: Tensor | None, settings: dict[str, Any]
+) -> tuple[Tensor, Tensor]:
+    if labels is None or len(labels) == 0:
+        return suppress(boxes, scores, **settings)
+    new_scores, survivors = [], []
+    for label in labels.unique():
+        members = (labels == label).nonzero()[:, 0]
+        dets, kept = suppress(boxes[members], scores[members], **settings)
+        new_scores.append(dets[:, -1])
+        survivors.append(members[kept])
+    indices, input_order = torch.cat(survivors).sort()
+    kept_scores, ranking = torch.cat(new_scores)[input_order].sort(descending=True, stable=True)
+    return _detections(boxes, kept_scores, indices[ranking]), indices[ranking]
+
+
+def _detections(boxes: Tensor, kept_scores: Tensor, indices: Tensor) -> Tensor:
+    return torch.cat([boxes.index_select(0, indices), kept_scores.unsqueeze(1)], dim=1)
+
+
+def _as_tensor(array: Tensor | np.ndarray) -> Tensor:
+    # A tensor cannot view an array that is read-only or runs backwards.
+    return torch.from_numpy(array.copy()) if isinstance(array, np.ndarray) else array
+
+
+def _like(given: Array, result: Tensor) -> Array:
+    return result.detach().numpy() if isinstance(given, np.ndarray) else result

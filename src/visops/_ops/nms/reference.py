@@ -1,0 +1,99 @@
+"""Each step depends on the last one's result, so the loops run on the CPU whatever the device."""
+
+import torch
+from torch import Tensor
+
+from ..._runtime.memory import sum_dtype
+
+
+def nms(
+    indices: Tensor,
+    boxes: Tensor,
+    scores: Tensor,
+    labels: Tensor | None,
+    iou_threshold: float,
+    offset: int,
+    score_threshold: float,
+    max_num: int,
+) -> None:
+    boxes, scores = _widened(boxes), _widened(scores)
+    labels = torch.zeros_like(scores) if labels is None else labels.cpu()
+    waiting = scores.argsort(descending=True, stable=True)
+    if score_threshold > 0:
+        waiting = waiting[scores[waiting] > score_threshold]
+    kept: list[int] = []
+    while len(waiting) and not 0 < max_num <= len(kept):
+        best, waiting = int(waiting[0]), waiting[1:]
+        kept.append(best)
+        overlapping = _iou(boxes[best], boxes[waiting], offset) > iou_threshold
+        waiting = waiting[~(overlapping & (labels[waiting] == labels[best]))]
+    _pad(indices, kept, -1)
+
+
+def soft_nms(
+    decayed_scores: Tensor,
+    indices: Tensor,
+    boxes: Tensor,
+    scores: Tensor,
+    labels: Tensor | None,
+    iou_threshold: float,
+    offset: int,
+    sigma: float,
+    min_score: float,
+    method: str,
+) -> None:
+    dtype = torch.promote_types(boxes.dtype, scores.dtype)
+    boxes, scores = _widened(boxes.to(dtype)), _widened(scores.to(dtype)).clone()
+    classes = torch.zeros_like(scores) if labels is None else labels.cpu()
+    waiting = torch.arange(len(scores), device="cpu")
+    kept: list[int] = []
+    while len(waiting):
+        best = int(waiting[scores[waiting].argmax()])
+        kept.append(best)
+        waiting = waiting[waiting != best]
+        rivals = waiting[classes[waiting] == classes[best]]
+        iou = _iou(boxes[best], boxes[rivals], offset)
+        if method == "gaussian":
+            scores[rivals] *= torch.exp(-iou * iou / sigma)
+        else:
+            scores[rivals] *= torch.where(iou >= iou_threshold, 1 - iou if method == "linear" else 0, 1)
+        waiting = waiting[~(scores[waiting] < min_score)]
+    if labels is not None:
+        # Already so unless scores are negative, which decay raises.
+        ranks = scores.argsort(descending=True, stable=True).argsort().tolist()
+        kept.sort(key=ranks.__getitem__)
+    _pad(decayed_scores, scores[kept].tolist(), 0)
+    _pad(indices, kept, -1)
+
+
+def nms_match(indices: Tensor, group_sizes: Tensor, dets: Tensor, iou_threshold: float) -> None:
+    boxes, scores = _widened(dets[:, :4]), _widened(dets[:, 4])
+    waiting = scores.argsort(descending=True, stable=True)
+    groups = []
+    while len(waiting):
+        leader, waiting = int(waiting[0]), waiting[1:]
+        joins = _iou(boxes[leader], boxes[waiting], 0) >= iou_threshold
+        groups.append([leader, *waiting[joins].tolist()])
+        waiting = waiting[~joins]
+    _pad(indices, [box for group in groups for box in group], -1)
+    _pad(group_sizes, [len(group) for group in groups], 0)
+
+
+def _iou(box: Tensor, others: Tensor, offset: int) -> Tensor:
+    """0 wherever the ratio is undefined: for boxes without area, and for coordinates that are not finite."""
+    sides = torch.minimum(box[2:], others[:, 2:]) - torch.maximum(box[:2], others[:, :2]) + offset
+    shared = sides.clamp(min=0).prod(-1)
+    iou = shared / (_area(box, offset) + _area(others, offset) - shared)
+    return iou.where(iou > 0, 0)
+
+
+def _area(boxes: Tensor, offset: int) -> Tensor:
+    return (boxes[..., 2:] - boxes[..., :2] + offset).prod(-1)
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.to("cpu", sum_dtype(tensor.dtype))
+
+
+def _pad(output: Tensor, values: list[int] | list[float], filler: int) -> None:
+    output.copy_(torch.tensor(values + [filler] * (len(output) - len(values)), dtype=output.dtype))
