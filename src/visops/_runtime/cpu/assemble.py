@@ -1,0 +1,80 @@
+"""From a kernel's Python function to an object file, and from that to an address."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import binding as llvm
+from llvmlite import ir
+from numba import types
+from numba.core import registry
+
+from . import target, task
+from .functions import lower_function
+from .numbers import I64
+
+_ENTRY = "visops_entry"
+_engines: list[llvm.ExecutionEngine] = []
+
+
+def object_code(function: Callable[..., None], arguments: Sequence[Any]) -> bytes:
+    """Compile ``function(task, *arguments)`` behind an entry point of ``(thread, unused, context)``."""
+    lowered = lower_function(function, (task.Task(), *arguments), "alwaysinline")
+    module = llvm.parse_assembly(str(_entry_point(lowered, arguments)))
+    for source in lowered.library.sources(set()):
+        module.link_in(llvm.parse_assembly(source))
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != _ENTRY:
+            value.linkage = "internal"
+    module.verify()
+
+    machine = target.machine()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    # Kernels are vectorised by hand. Doing it again to their remainder loops only lengthens the first call.
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    for callee in module.functions:
+        # A process that finds the object in the cache has not loaded Numba's run-time library.
+        assert not (callee.is_declaration and callee.name.startswith(("numba_", "NRT_", "Py"))), callee.name
+    return machine.emit_object(module)
+
+
+def load(code: bytes) -> int:
+    """The address of an object file's entry point, valid for the life of the process."""
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    _engines.append(engine)
+    return engine.get_function_address(_ENTRY)
+
+
+def _entry_point(lowered: Any, arguments: Sequence[Any]) -> ir.Module:
+    context = registry.cpu_target.target_context
+    module = lowered.library.create_ir_module(_ENTRY)
+    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64, I64, I64.as_pointer()]), _ENTRY)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    thread, _, shared = entry.args
+
+    words = builder.alloca(I64, task.TASK_WORDS)
+    initial = {task.CONTEXT: builder.ptrtoint(shared, I64), task.RANGE: thread}
+    for index in range(task.TASK_WORDS):
+        builder.store(initial.get(index, I64(0)), task.word(builder, words, index))
+
+    values, offset = [words], task.HEADER_WORDS
+    for argument in arguments:
+        value_type, address = context.get_value_type(argument), task.word(builder, shared, offset)
+        if isinstance(argument, types.Dummy | types.Callable):
+            values.append(context.get_dummy_value())
+        elif argument == types.boolean:
+            values.append(builder.trunc(builder.load(address), value_type))
+            offset += 1
+        else:
+            values.append(builder.load(builder.bitcast(address, value_type.as_pointer())))
+            offset += context.get_abi_sizeof(value_type) // 8
+
+    status, _ = context.call_internal_no_propagate(builder, lowered.fndesc, lowered.signature, values)
+    with builder.if_then(status.is_error, likely=False):
+        builder.store_atomic(I64(1), task.word(builder, shared, task.FAILED), "monotonic", 8)
+    task.free_scratch(builder, words)
+    builder.ret_void()
+    return module
