@@ -1,8 +1,8 @@
 import os
+from importlib.util import find_spec
 
 import pytest
 import torch
-from hypothesis import HealthCheck, settings
 
 import visops
 from visops._runtime import backends, memory
@@ -13,10 +13,22 @@ if not torch.cuda.is_available():
     # Triton reads this when it is imported.
     os.environ.setdefault("TRITON_INTERPRET", "1")
 
-settings.register_profile(
-    "quick", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("quick")
+# cuDNN's default, which the masked convolution follows, keeps ten bits of each float32 operand.
+torch.backends.cudnn.allow_tf32 = False
+
+# The contract suite needs only pytest, so that it runs on a borrowed GPU machine.
+if find_spec("hypothesis"):
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "quick",
+        derandomize=True,
+        database=None,
+        deadline=None,
+        max_examples=25,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("quick")
 
 
 def _device_of(backend):

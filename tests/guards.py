@@ -33,3 +33,11 @@ class Guards:
         self._regions += [whole[:_MARGIN], whole[-_MARGIN:]]
         # set_ shares the memory without making a view, which autograd would track.
         return whole.new_empty(0).set_(whole.untyped_storage(), _MARGIN, like.shape, like.stride())
+
+
+def far_apart(tensor, dim):
+    """A copy whose last slice along `dim` lies past element 2^31. The memory between slices is never touched."""
+    slices = tensor.movedim(dim, 0)
+    step = 2**31 // (len(slices) - 1) + 64
+    memory = tensor.new_empty(step * (len(slices) - 1) + slices[0].numel())
+    return memory.as_strided(slices.shape, (step, *slices[0].contiguous().stride())).copy_(slices).movedim(0, dim)

@@ -99,6 +99,19 @@ def assert_all_close(got, want, tolerance=None):
         assert_close(got[name], want[name], name, tolerance)
 
 
+def assert_same_bits_at_any_thread_count(run, counts=(1, 2, 7)):
+    usual, results = torch.get_num_threads(), []
+    try:
+        for threads in counts:
+            torch.set_num_threads(threads)
+            results.append(run())
+    finally:
+        torch.set_num_threads(usual)
+    for result in results[1:]:
+        torch.testing.assert_close(result, results[0], rtol=0, atol=0)
+    return results[0]
+
+
 def random_rois(count, batch, height, width, scale=1.0):
     """Boxes from under a pixel to beyond the map's size, some crossing its border, in image coordinates."""
     size = torch.tensor([width, height], dtype=torch.float64)

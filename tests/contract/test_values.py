@@ -6,7 +6,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import visops
 
-from .cases import DTYPES, assert_all_close, collect
+from .cases import DTYPES, assert_all_close, assert_same_bits_at_any_thread_count, collect
 
 pytestmark = pytest.mark.parametrize("case", collect("CASES"), ids=lambda case: case.name)
 
@@ -57,12 +57,4 @@ def test_inputs_are_left_unchanged(case, backend, device):
 
 
 def test_cpu_kernels_give_the_same_bits_at_any_thread_count(case, guards):
-    inputs, usual, results = case.inputs(), torch.get_num_threads(), []
-    try:
-        for threads in (1, 2, 7):
-            torch.set_num_threads(threads)
-            results.append(case.run(inputs))
-    finally:
-        torch.set_num_threads(usual)
-    for result in results[1:]:
-        torch.testing.assert_close(result, results[0], rtol=0, atol=0)
+    assert_same_bits_at_any_thread_count(lambda: case.run(case.inputs()))

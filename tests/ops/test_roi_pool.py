@@ -1,0 +1,107 @@
+from functools import partial
+from math import inf, nan
+
+import pytest
+import torch
+from hypothesis import strategies as st
+
+import visops
+
+from ..contract.cases import assert_all_close, assert_close, random_rois
+from . import support
+from .support import assert_values, boxes, ramp
+
+WHOLE = [0, 0, 0, 3, 3]
+
+
+def _pool(input, *rows, output_size=2, **settings):
+    return visops.roi_pool(input, boxes(*rows, device=input.device), output_size, **settings)
+
+
+@pytest.mark.parametrize(
+    ("box", "settings", "want"),
+    [
+        (WHOLE, {}, [5, 7, 13, 15]),
+        (WHOLE, {"bins": "caffe"}, [5, 7, 13, 15]),
+        ([0, 0, 0, 1.4, 1.4], {"output_size": 1}, [10]),
+        ([0, 0, 0, 1.4, 1.4], {"output_size": 1, "bins": "caffe"}, [5]),
+        ([0, 0, 0, 0.5, 2.5], {"output_size": 1, "bins": "caffe"}, [13]),
+        ([0, 2, 2, 5, 5], {}, [15, 0, 0, 0]),
+        ([0, 2, 2, 0, 0], {"bins": "caffe"}, [10] * 4),
+    ],
+)
+def test_worked_answers(box, settings, want, backend, device):
+    assert_values(_pool(ramp(device), box, **settings), want)
+
+
+@pytest.mark.parametrize("box", [[0, 3, 3, 0, 0], [0, 2.5, 0, 1.5, 3], [0, 9, 9, 12, 12]])
+def test_empty_bins_give_zero_and_no_gradient(box, backend, device):
+    input = (ramp(device) + 1).requires_grad_()
+    output = _pool(input, box)
+    output.sum().backward()
+    assert not output.any() and not input.grad.any()
+
+
+@pytest.mark.parametrize("value", [nan, -inf, inf])
+def test_bins_of_one_extreme_value(value, backend, device):
+    input = torch.full((1, 1, 4, 4), value, device=device, requires_grad=True)
+    output = _pool(input, WHOLE)
+    output.backward(torch.ones_like(output))
+    assert_values(output, [value] * 4)
+    assert_values(input.grad, [[1, 0, 1, 0], [0] * 4] * 2)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_the_first_winner_in_row_major_order_gets_the_gradient(layout, backend, device):
+    planes = [[[0, 0, 7], [7, 0, 0]], [[9, 0, nan], [nan, inf, 0]]]
+    input = torch.tensor([planes], device=device).contiguous(memory_format=layout).requires_grad_()
+    output = _pool(input, [0, 0, 0, 2, 1], output_size=1)
+    output.backward(torch.ones_like(output))
+    assert_values(output, [7, nan])
+    assert_values(input.grad, [[0, 0, 1], [0, 0, 0]] * 2)
+
+
+def test_bounds_round_as_in_float32(backend, device):
+    # 7 * (57 / 7) rounds above 57, so the last bin takes one more pixel than exact arithmetic gives it.
+    input = torch.arange(60.0, device=device).view(1, 1, 1, 60)
+    assert_values(_pool(input, [0, 0, 0, 56, 0], output_size=(1, 7)), [8, 16, 24, 32, 40, 48, 57])
+
+
+def test_caffe_bins_equal_torchvision(backend, device):
+    peer = pytest.importorskip("torchvision.ops").roi_pool
+    inputs = {"input": torch.randn(2, 5, 13, 17).to(device), "rois": random_rois(8, 2, 13, 17, 0.25).float().to(device)}
+    inputs["rois"][::2].round_()
+    assert_all_close(
+        support.gradients(lambda input, rois: visops.roi_pool(input, rois, 3, 0.25, bins="caffe"), inputs, ("input",)),
+        support.gradients(lambda input, rois: peer(input, rois, 3, 0.25), inputs, ("input",)),
+        tolerance=0,
+    )
+
+
+@pytest.mark.parametrize("bins", ["mmcv", "caffe"])
+def test_kernels_match_the_reference(bins, kernels, device, guards):
+    def test(draw, small):
+        input, scale = support.draw_map(draw, small), draw(st.sampled_from([1, 0.25, 0.3]))
+        rois = support.draw_rois(draw, small, input, scale)
+        if draw(st.booleans(), label="ties, and bounds on whole pixels"):
+            input, rois = input.round(), rois.round()
+        call = partial(visops.roi_pool, output_size=support.draw_bins(draw, small), spatial_scale=scale, bins=bins)
+        support.assert_matches_reference(call, {"input": input, "rois": rois}, ("input",), device, guards, tolerance=0)
+
+    support.for_drawn_inputs(kernels, test)
+
+
+def test_an_unknown_bin_rule():
+    with pytest.raises(ValueError, match="roi_pool: bins must be 'mmcv' or 'caffe', got 'torchvision'"):
+        _pool(ramp(), WHOLE, bins="torchvision")
+
+
+def test_the_module_passes_on_its_settings(backend, device):
+    input, rois = ramp(device), boxes([0, 0, 0, 2.8, 4.8], device=device)
+    want = visops.roi_pool(input, rois, (1, 2), 0.5, bins="caffe")
+    assert_close(visops.RoIPool((1, 2), 0.5, bins="caffe")(input, rois), want)
+
+
+def test_the_module_has_mmcvs_repr():
+    assert repr(visops.RoIPool(7, 0.25)) == "RoIPool(output_size=(7, 7), spatial_scale=0.25)"
+    assert repr(visops.RoIPool(7, bins="caffe")) == "RoIPool(output_size=(7, 7), spatial_scale=1.0, bins=caffe)"
