@@ -1,0 +1,5 @@
+"""Bilinear samples of a map that is zero beyond its border, as the deformable operators take them.
+
+Pixel ``k`` lies at coordinate ``k``. A point with a coordinate that is not strictly between -1 and the map's side,
+NaN included, is 0 and has no gradient. At an integer coordinate the slope is the one towards the next pixel.
+"""

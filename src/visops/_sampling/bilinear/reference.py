@@ -1,0 +1,55 @@
+"""Bilinear samples in plain PyTorch, of maps stored as a ``(rows, channels)`` table with one row per pixel."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..._runtime.memory import sum_dtype
+
+
+class Points(NamedTuple):
+    """Sample points. Each field is ``(*points, 4)``, with one entry for each of the pixels around a point."""
+
+    rows: Tensor
+    inside: Tensor
+    weights: Tensor
+    y_slopes: Tensor
+    x_slopes: Tensor
+
+    def sample(self, table: Tensor, scale: Tensor) -> Tensor:
+        """``(*points, channels)``: the interpolated values, each times its point's `scale`."""
+        pixels = self._pixels(table)
+        return (self._scaled_weights(scale).to(pixels.dtype)[..., None] * pixels).sum(dim=-2)
+
+    def spread(self, grad_table: Tensor, grad_samples: Tensor, scale: Tensor) -> None:
+        """The transpose of `sample`: add to the table's gradient."""
+        shares = self._scaled_weights(scale).to(grad_table.dtype)[..., None] * grad_samples[..., None, :]
+        grad_table.index_add_(0, self.rows.flatten(), shares.where(self.inside[..., None], 0).flatten(0, -2))
+
+    def gradients(self, table: Tensor, grad_samples: Tensor, scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The gradients of `sample` for the points' y, x and scale."""
+        dots = (self._pixels(table) * grad_samples[..., None, :]).sum(dim=-1)
+        factors = self.y_slopes * scale[..., None], self.x_slopes * scale[..., None], self.weights
+        grad_y, grad_x, grad_scale = ((dots * factor).where(self.inside, 0).sum(dim=-1) for factor in factors)
+        return grad_y, grad_x, grad_scale
+
+    def _pixels(self, table: Tensor) -> Tensor:
+        return table[self.rows].to(sum_dtype(table.dtype)).where(self.inside[..., None], 0)
+
+    def _scaled_weights(self, scale: Tensor) -> Tensor:
+        return (self.weights * scale[..., None]).where(self.inside, 0)
+
+
+def locate(y: Tensor, x: Tensor, height: Tensor | int, width: Tensor | int, first_row: Tensor, pitch: int) -> Points:
+    """Points on maps whose pixel ``(h, w)`` is row ``first_row + (h * width + w) * pitch`` of the table."""
+    on_map = (y > -1) & (y < height) & (x > -1) & (x < width)
+    y, x = y.where(on_map, 0), x.where(on_map, 0)
+    top, left = y.floor(), x.floor()
+    corners = []
+    for h, y_weight, y_sign in ((top.long(), 1 - (y - top), -1), (top.long() + 1, y - top, 1)):
+        for w, x_weight, x_sign in ((left.long(), 1 - (x - left), -1), (left.long() + 1, x - left, 1)):
+            inside = on_map & (h >= 0) & (h < height) & (w >= 0) & (w < width)
+            row = (first_row + (h * width + w) * pitch).where(inside, 0)
+            corners.append((row, inside, y_weight * x_weight, y_sign * x_weight, x_sign * y_weight))
+    return Points(*(torch.stack(field, dim=-1) for field in zip(*corners, strict=True)))

@@ -1,0 +1,42 @@
+from functools import partial
+
+import torch
+
+import visops
+
+from ..cases import Case, Recording
+
+
+def _case(name, channels, weight_shape, size, modulated, deform_groups=1, **settings):
+    def make():
+        taps = deform_groups * weight_shape[2] * weight_shape[3]
+        inputs = {
+            "input": torch.randn(2, channels, 5, 7, dtype=torch.float64),
+            "offset": torch.randn(2, 2 * taps, *size, dtype=torch.float64) * 1.5,
+            "weight": torch.randn(weight_shape, dtype=torch.float64) / 4,
+        }
+        if modulated:
+            inputs["mask"] = torch.rand(2, taps, *size, dtype=torch.float64)
+            inputs["bias"] = torch.randn(weight_shape[0], dtype=torch.float64)
+        return inputs
+
+    function = visops.modulated_deform_conv2d if modulated else visops.deform_conv2d
+    call = partial(function, deform_groups=deform_groups, **settings)
+    features = ("input", "weight", "bias") if modulated else ("input", "weight")
+    linear = (*features, "mask") if modulated else features
+    return Case(f"deform_conv2d-{name}", call, make, features, (*linear, "offset"), linear)
+
+
+CASES = [
+    _case("modulated", 19, (21, 19, 2, 2), (6, 8), True, padding=1),
+    _case(
+        "strided_groups", 6, (4, 3, 1, 2), (3, 3), False, 3, padding=(0, 2), stride=(2, 3), dilation=(1, 2), groups=2
+    ),
+]
+RECORDINGS = [
+    Recording(call.__name__, call, gradients={name: f"grad_{name}" for name in names})
+    for call, names in (
+        (visops.deform_conv2d, ("input", "offset", "weight")),
+        (visops.modulated_deform_conv2d, ("input", "offset", "mask", "weight", "bias")),
+    )
+]
