@@ -1,0 +1,33 @@
+"""Supplies ``mmcv._ext`` to an mmcv that has none. ``visops.pth`` imports this when Python starts, so it stays tiny."""
+
+import os
+import sys
+
+TYPE_CHECKING = False  # Importing typing would cost more than all the rest.
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+EXTENSION = "mmcv._ext"
+
+
+class ExtensionImporter:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        if name != EXTENSION or os.environ.get("VISOPS_MMCV") == "0":
+            return None
+        from importlib.machinery import ModuleSpec
+
+        return ModuleSpec(name, self, origin="visops")  # type: ignore[arg-type]
+
+    def create_module(self, spec: "ModuleSpec") -> None:
+        return None
+
+    def exec_module(self, module: "ModuleType") -> None:
+        from visops.compat.mmcv._extension import contents
+
+        vars(module).update(contents())
+
+
+importer = ExtensionImporter()
+# Last in line, so that a compiled extension is found first.
+sys.meta_path.append(importer)

@@ -1,0 +1,27 @@
+from torch import Tensor
+
+from ...._ops.sigmoid_focal_loss import op
+from ...._runtime.checks import check_tensor
+from ..._buffers import overwrite
+
+
+def sigmoid_focal_loss_forward(
+    input: Tensor, target: Tensor, weight: Tensor, output: Tensor, gamma: float, alpha: float
+) -> None:
+    overwrite(op.sigmoid_focal_loss, [output], input, target, _present(weight), float(gamma), float(alpha), "none")
+
+
+def sigmoid_focal_loss_backward(
+    input: Tensor, target: Tensor, weight: Tensor, grad_input: Tensor, gamma: float, alpha: float
+) -> None:
+    """Each element's own derivative; the wrapper multiplies by the incoming gradient."""
+    check_tensor("sigmoid_focal_loss", "input", input)
+    settings = float(gamma), float(alpha), "sum"
+    overwrite(
+        op.sigmoid_focal_loss_backward, [grad_input], input.new_ones(()), input, target, _present(weight), *settings
+    )
+
+
+def _present(weight: Tensor) -> Tensor | None:
+    check_tensor("sigmoid_focal_loss", "weight", weight)
+    return weight if weight.numel() else None

@@ -1,0 +1,41 @@
+from torch import Tensor
+
+from ..._ops.deform_conv2d.api import modulated_deform_conv2d
+from ..._runtime.checks import check_shape, check_tensor
+from ..._runtime.memory import sum_dtype
+from .._precision import call_as_given, is_autocast
+
+_NAME = "deform_conv2d"
+
+
+def deform_conv2d(
+    input: Tensor,
+    offset: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: int | tuple[int, int] = (1, 1),
+    padding: int | tuple[int, int] = (0, 0),
+    dilation: int | tuple[int, int] = (1, 1),
+    mask: Tensor | None = None,
+) -> Tensor:
+    """`visops.modulated_deform_conv2d`, with both group counts read from the shapes."""
+    for name, tensor in (("input", input), ("offset", offset), ("weight", weight)):
+        check_tensor(_NAME, name, tensor)
+    check_shape(_NAME, "input", input, "N", "C", "H", "W")
+    check_shape(_NAME, "offset", offset, "N", "2 * deform_groups * kh * kw", "Ho", "Wo")
+    check_shape(_NAME, "weight", weight, "O", "C / groups", "kh", "kw")
+    groups = _count(input.shape[1], weight.shape[1])
+    deform_groups = _count(offset.shape[1], 2 * weight.shape[2] * weight.shape[3])
+
+    dtype = input.dtype
+    if is_autocast(input):
+        # torchvision computes in float32 then, whatever mixture it is given, and returns the input's dtype.
+        input, weight = input.to(sum_dtype(dtype)), weight.to(sum_dtype(weight.dtype))
+        bias = None if bias is None else bias.to(sum_dtype(bias.dtype))
+    settings = stride, padding, dilation, groups, deform_groups
+    return call_as_given(modulated_deform_conv2d, input, offset, mask, weight, bias, *settings).to(dtype).contiguous()
+
+
+def _count(channels: int, per_group: int) -> int:
+    """At least 1, which leaves the operator to name the shape that does not fit."""
+    return max(channels // max(per_group, 1), 1)

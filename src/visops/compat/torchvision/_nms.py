@@ -1,0 +1,20 @@
+from torch import Tensor
+
+from ..._ops.nms import op
+from ..._runtime.checks import as_float, check_tensor
+
+
+def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
+    """The indices that `visops.nms` keeps."""
+    return _kept(boxes, scores, None, iou_threshold)
+
+
+def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
+    """The indices that `visops.batched_nms` keeps."""
+    check_tensor("batched_nms", "idxs", idxs)
+    return _kept(boxes, scores, idxs.long(), iou_threshold)
+
+
+def _kept(boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: float) -> Tensor:
+    padded = op.nms(boxes, scores, labels, as_float("nms", "iou_threshold", iou_threshold), 0, 0.0, -1)
+    return padded[padded >= 0]

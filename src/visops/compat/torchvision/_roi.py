@@ -1,0 +1,59 @@
+from torch import Tensor, nn
+
+from ..._ops.roi_align import api as align
+from ..._ops.roi_pool import api as pool
+from ..._sampling.boxes import Boxes
+from .._precision import call_as_given
+
+
+def roi_align(
+    input: Tensor,
+    boxes: Boxes,
+    output_size: int | tuple[int, int],
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+) -> Tensor:
+    """Average `visops.roi_align`, unaligned by default."""
+    settings = output_size, spatial_scale, sampling_ratio, "avg", aligned
+    return call_as_given(align.roi_align, input, boxes, *settings).contiguous()
+
+
+def roi_pool(input: Tensor, boxes: Boxes, output_size: int | tuple[int, int], spatial_scale: float = 1.0) -> Tensor:
+    """`visops.roi_pool` with ``bins="caffe"``."""
+    return call_as_given(pool.roi_pool, input, boxes, output_size, spatial_scale, bins="caffe").contiguous()
+
+
+class RoIAlign(nn.Module):
+    """`roi_align` with stored settings."""
+
+    def __init__(
+        self, output_size: int | tuple[int, int], spatial_scale: float, sampling_ratio: int, aligned: bool = False
+    ) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.spatial_scale = spatial_scale
+        self.sampling_ratio = sampling_ratio
+        self.aligned = aligned
+
+    def forward(self, input: Tensor, rois: Boxes) -> Tensor:
+        return roi_align(input, rois, self.output_size, self.spatial_scale, self.sampling_ratio, self.aligned)
+
+    def extra_repr(self) -> str:
+        names = ("output_size", "spatial_scale", "sampling_ratio", "aligned")
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+
+class RoIPool(nn.Module):
+    """`roi_pool` with stored settings."""
+
+    def __init__(self, output_size: int | tuple[int, int], spatial_scale: float) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.spatial_scale = spatial_scale
+
+    def forward(self, input: Tensor, rois: Boxes) -> Tensor:
+        return roi_pool(input, rois, self.output_size, self.spatial_scale)
+
+    def extra_repr(self) -> str:
+        return f"output_size={self.output_size}, spatial_scale={self.spatial_scale}"
