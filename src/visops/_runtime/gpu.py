@@ -16,7 +16,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from . import memory
+
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+# The interpreter's time goes by the number of programs, not by their size.
+TILE_GROWTH = 8 if INTERPRETED else 1
 
 _VECTOR_BYTES = 16
 _CONSTANTS = {number: tl.constexpr(number) for number in (1, 2, 4, 8, 16)}
@@ -96,6 +100,14 @@ def blocks(length: int, size: int) -> int:
     return -(-length // size)
 
 
+def zeroed_sums(target: Tensor, keep: bool = False) -> Tensor:
+    """Where atomics add up `target`: itself, cleared unless `keep`, or a float32 stand-in for a half-precision one."""
+    if target.dtype == memory.sum_dtype(target.dtype):
+        return target if keep else target.zero_()
+    sums = memory.allocate(memory.Layout.of(target)._replace(dtype=torch.float32), target.device)
+    return sums.copy_(target) if keep else sums.zero_()
+
+
 def sum_type(dtype: torch.dtype) -> tl.dtype:
     """The Triton type in which values of this dtype are summed."""
     return tl.float64 if dtype == torch.float64 else tl.float32
@@ -114,6 +126,12 @@ def load(pointers: tl.tensor, mask: tl.tensor) -> tl.tensor:
     if values.dtype != tl.float64:
         values = values.to(tl.float32)
     return values
+
+
+@triton.jit
+def zeros_for(pointers: tl.tensor) -> tl.tensor:
+    """Zeros of the shape and type that `load` gives."""
+    return tl.full(pointers.shape, 0, tl.float64 if pointers.dtype.element_ty == tl.float64 else tl.float32)
 
 
 @triton.jit

@@ -1,0 +1,189 @@
+from collections.abc import Sequence
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ..._runtime import gpu
+from ..._sampling.gpu import align, ordered, separable, tiles
+from ..._sampling.gpu.align import Samples
+from ..._sampling.gpu.tiles import Bins, Boxes, Map, Tiling
+
+
+def roi_align(
+    output: Tensor,
+    input: Tensor,
+    rois: Tensor,
+    output_size: Sequence[int],
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+) -> None:
+    separable.pool(output, [input], [spatial_scale], rois, align.average(sampling_ratio, aligned))
+
+
+def roi_align_backward(
+    grad_input: Tensor,
+    grad_output: Tensor,
+    rois: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+    accumulate: bool = False,
+) -> None:
+    weighting = align.average(sampling_ratio, aligned)
+    separable.spread([grad_input], [spatial_scale], grad_output, rois, weighting, accumulate=accumulate)
+
+
+def roi_align_max(
+    output: Tensor,
+    winner_y: Tensor,
+    winner_x: Tensor,
+    input: Tensor,
+    rois: Tensor,
+    output_size: Sequence[int],
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+) -> None:
+    outputs = [tiles.channelwise(tensor) for tensor in (output, winner_y, winner_x)]
+    inputs = tiles.box_table(rois, input), tiles.pyramid([input], [spatial_scale])
+    tiling = Tiling.of(output, input, tile_values=1024)
+    tiles.launch(_largest_samples, tiling, rois, *outputs, *inputs, align.settings(sampling_ratio, aligned))
+
+
+def roi_align_max_backward(
+    grad_input: Tensor,
+    grad_output: Tensor,
+    rois: Tensor,
+    winner_y: Tensor,
+    winner_x: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    accumulate: bool = False,
+) -> None:
+    source = tuple([tiles.channelwise(tensor) for tensor in (grad_output, winner_y, winner_x)])
+    if torch.are_deterministic_algorithms_enabled():
+        ordered.add_in_order([grad_input], [1.0], grad_output, rois, None, source, _reach, _share, accumulate)
+        return
+    sums = gpu.zeroed_sums(grad_input, keep=accumulate)
+    tiling = Tiling.of(grad_output, sums, tile_values=512)
+    tiles.launch(_add_at_winners, tiling, rois, source, tiles.box_table(rois, sums), tiles.pyramid([sums], [1.0]))
+    grad_input.copy_(sums)
+
+
+@gpu.kernel
+def _largest_samples(
+    output: tl.tuple,
+    winner_y: tl.tuple,
+    winner_x: tl.tuple,
+    table: tl.tuple,
+    maps: tl.tuple,
+    settings: tl.tuple,
+    TILING: tl.constexpr,
+) -> None:
+    bins = tiles.program_bins(table, TILING)
+    boxes = tiles.read_boxes(table, bins)
+    level = tiles.level_map(maps[0], bins, boxes)
+    x1, y1, x2, y2 = [tiles.scaled(corner, level.scale) for corner in (boxes.x1, boxes.y1, boxes.x2, boxes.y2)]
+    ys = align.place_samples(y1, y2, bins.row.to(y1.dtype), TILING.rows, settings)
+    xs = align.place_samples(x1, x2, bins.column.to(x1.dtype), TILING.columns, settings)
+    ys, rows = _near_map(ys, level.height, settings)
+    xs, columns = _near_map(xs, level.width, settings)
+    rows = tl.where(boxes.valid, rows, 0)
+
+    best = gpu.zeros_for(level.origin)
+    best_y, best_x = tl.full(best.shape, -1, y1.dtype), tl.full(best.shape, -1, x1.dtype)
+    most_columns = tl.max(columns)
+    for row in range(tl.max(rows)):
+        y = align.position(ys, tl.cast(row, y1.dtype))
+        above_and_below = _neighbours(y, level.height)
+        for column in range(most_columns):
+            x = align.position(xs, tl.cast(column, x1.dtype))
+            left_and_right = _neighbours(x, level.width)
+            exists = (row < rows) & (column < columns)
+            value = gpu.zeros_for(level.origin)
+            for corner in tl.static_range(4):
+                offset, weight = _corner(level, above_and_below[corner // 2], left_and_right[corner % 2], best.dtype)
+                value += weight * gpu.load(level.origin + offset, exists & (weight != 0) & bins.has_channel)
+            wins = exists & ((value > best) | ((value != value) & (best == best)) | (row + column == 0))
+            best, best_y = tl.where(wins, value, best), tl.where(wins, y, best_y)
+            # (-1, -1) stands for no winner, and (-1, 0) reads the same pixel.
+            best_x = tl.where(wins, tl.where((y == -1) & (x == -1), 0.0, x), best_x)
+    tiles.store_pooled(output, bins, boxes, best)
+    gpu.store(tiles.pointers(winner_y, bins), best_y, bins.exists & bins.has_channel)
+    gpu.store(tiles.pointers(winner_x, bins), best_x, bins.exists & bins.has_channel)
+
+
+@gpu.kernel
+def _add_at_winners(source: tl.tuple, table: tl.tuple, maps: tl.tuple, TILING: tl.constexpr) -> None:
+    bins = tiles.program_bins(table, TILING)
+    boxes = tiles.read_boxes(table, bins)
+    level = tiles.level_map(maps[0], bins, boxes)
+    grad = gpu.load(tiles.pointers(source[0], bins), boxes.valid & bins.has_channel)
+    rows, columns = _around_winners(source, bins, boxes, level)
+    for corner in tl.static_range(4):
+        offset, weight = _corner(level, rows[corner // 2], columns[corner % 2], grad.dtype)
+        tl.atomic_add(level.origin + offset, weight * grad, weight != 0, sem="relaxed")
+
+
+@triton.jit
+def _near_map(samples: Samples, length: tl.tensor, settings: tl.tuple) -> tuple[Samples, tl.tensor]:
+    """The samples to visit, and how many. An adaptive bin with more than the map can hold keeps those around the map."""
+    low, size, count = samples
+    ratio, _ = gpu.reveal(settings)
+    most, step = (2 * length + 8).to(low.dtype), gpu.divide(size, tl.maximum(count, 1.0))
+    is_huge = (ratio == 0) & (count > most)
+    # A GPU's remainder of a huge number is inexact, and may exceed the divisor.
+    near = tl.maximum(low, -2 - tl.minimum(tl.maximum((-2 - low) % step, 0.0), step))
+    kept = tl.minimum(tl.maximum(tl.ceil(gpu.divide(low + size - near, step) - 0.5), 0.0), most)
+    return Samples(tl.where(is_huge, near, low), size, count), tl.where(is_huge, kept, count).to(tl.int32)
+
+
+@triton.jit
+def _neighbours(position: tl.tensor, length: tl.tensor) -> tl.tuple:
+    """The ``(index, weight)`` of the pixels on both sides of a sample. Outside the map, both weigh 0."""
+    inside = (position >= -1) & (position <= length.to(position.dtype))
+    clamped = tl.minimum(tl.maximum(tl.where(inside, position, 0.0), 0.0), (length - 1).to(position.dtype))
+    below = tl.floor(clamped)
+    index, fraction = tl.minimum(below.to(tl.int64), length - 1), clamped - below
+    return (index, tl.where(inside, 1 - fraction, 0.0)), (tl.minimum(index + 1, length - 1), fraction)
+
+
+@triton.jit
+def _corner(level: Map, row: tl.tuple, column: tl.tuple, dtype: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    return row[0] * level.row_stride + column[0] * level.column_stride, (row[1] * column[1]).to(dtype)
+
+
+@triton.jit
+def _around_winners(source: tl.tuple, bins: Bins, boxes: Boxes, level: Map) -> tl.tuple:
+    """The `_neighbours` of each winner in both axes. The rows weigh 0 where there is none."""
+    wanted = boxes.valid & bins.has_channel
+    y, x = gpu.load(tiles.pointers(source[1], bins), wanted), gpu.load(tiles.pointers(source[2], bins), wanted)
+    y = tl.where(wanted & ((y != -1) | (x != -1)), y, -2.0)
+    return _neighbours(y, level.height), _neighbours(x, level.width)
+
+
+@triton.jit
+def _reach(source: tl.tuple, bins: Bins, boxes: Boxes, level: Map, TILING: tl.constexpr) -> tl.tuple:
+    rows, columns = _around_winners(source, bins, boxes, level)
+    return ordered.bounds(rows[0][1] != 0, rows[0][0], columns[0][0], rows[1][0], columns[1][0])
+
+
+@triton.jit
+def _share(
+    source: tl.tuple, bin: Bins, box: Boxes, level: Map, y: tl.tensor, x: tl.tensor, TILING: tl.constexpr
+) -> tl.tensor:
+    grad = gpu.load(tiles.pointers(source[0], bin), bin.has_channel)
+    rows, columns = _around_winners(source, bin, box, level)
+    weight = (_weight_at(y, rows) * _weight_at(x, columns)).to(grad.dtype)
+    return tl.where(weight != 0, weight * grad, 0.0)
+
+
+@triton.jit
+def _weight_at(pixel: tl.tensor, neighbours: tl.tuple) -> tl.tensor:
+    below, above = neighbours
+    return tl.where(pixel == below[0], below[1], tl.where(pixel == above[0], above[1], 0.0))
