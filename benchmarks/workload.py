@@ -1,0 +1,130 @@
+"""What a family tells the benchmark."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from . import workloads
+
+Call = Callable[[], Any]
+NCHW, CHANNELS_LAST, NO_LAYOUT = "NCHW", "channels-last", ""
+
+
+@dataclass(frozen=True)
+class Options:
+    """One run's choices."""
+
+    filters: Sequence[str] = ()
+    device: str = "cpu"  # Whose workloads and targets to take.
+    interpreted: bool = False  # Triton's interpreter stands in for the GPU, on CPU tensors.
+    tiny: bool = False
+    peers: bool = True
+    threads: int | None = None
+    dtype: torch.dtype = torch.float32
+
+    @property
+    def place(self) -> str:
+        return "cpu" if self.interpreted else self.device
+
+    def size(self, full: int, tiny: int) -> int:
+        return min(full, tiny) if self.tiny else full
+
+    def selects(self, name: str) -> bool:
+        return not self.filters or any(word.lower() in name.lower() for word in self.filters)
+
+
+class Peer(NamedTuple):
+    """Another way to do the work. Of several with one name, the fastest counts."""
+
+    name: str
+    call: Call
+    needs: str = "torch"
+    same_result: bool = True
+
+    def is_installed(self) -> bool:
+        return find_spec(self.needs) is not None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Calls on one set of inputs. Building one runs none of them."""
+
+    ours: Mapping[str, Call]  # By layout.
+    peers: Sequence[Peer]  # The target refers to the first.
+    inputs: Sequence[Tensor]
+    bytes_read: int | None = None  # Where the work touches only a part of the inputs.
+    flops: float = 0
+    expected: Call | None = None  # Where no peer gives our result: that result, or its first rows.
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    build: Callable[[Options], Trial]
+    # The devices that run it, each with the ratio to reach: one, one per layout, or None.
+    targets: Mapping[str, float | tuple[float, float] | None] = field(default_factory=lambda: {"cpu": None})
+    headline: bool = False  # It is in the chart, and its first call is timed.
+
+    def trial(self, options: Options) -> Trial:
+        torch.manual_seed(0)
+        return self.build(options)
+
+    def target(self, device: str, layout: str) -> float | None:
+        target = self.targets[device]
+        return target[layout == CHANNELS_LAST] if isinstance(target, tuple) else target
+
+
+def collect(attribute: str, options: Options) -> list[Workload]:
+    names = [module.name for module in pkgutil.iter_modules(workloads.__path__, f"{workloads.__name__}.")]
+    found = [workload for name in names for workload in getattr(importlib.import_module(name), attribute, [])]
+    return [workload for workload in found if options.device in workload.targets and options.selects(workload.name)]
+
+
+def in_both_layouts(make_call: Callable[[Any], Call], maps: Tensor | list[Tensor]) -> dict[str, Call]:
+    def convert(tensor: Tensor) -> Tensor:
+        return tensor.contiguous(memory_format=torch.channels_last)
+
+    channels_last = [convert(level) for level in maps] if isinstance(maps, list) else convert(maps)
+    return {NCHW: make_call(maps), CHANNELS_LAST: make_call(channels_last)}
+
+
+def forward(function: Callable[..., Any], *inputs: Any) -> Call:
+    return lambda: function(*inputs)
+
+
+def backward(function: Callable[..., Tensor], *inputs: Tensor) -> Call:
+    """The gradients of all inputs, from a graph that the first call records."""
+    leaves = [tensor.detach().requires_grad_() for tensor in inputs]
+    output, incoming = cache(lambda: function(*leaves)), _incoming_gradient()
+    return lambda: torch.autograd.grad(output(), leaves, incoming(output()), retain_graph=True)
+
+
+def both_passes(function: Callable[..., Tensor], *inputs: Tensor) -> Call:
+    leaves = [tensor.detach().requires_grad_() for tensor in inputs]
+    incoming = _incoming_gradient()
+
+    def call() -> tuple[Tensor, ...]:
+        output = function(*leaves)
+        return output.detach(), *torch.autograd.grad(output, leaves, incoming(output))
+
+    return call
+
+
+def _incoming_gradient() -> Callable[[Tensor], Tensor]:
+    """Noise in an output's layout, made once, and the same for every contender."""
+    made: list[Tensor] = []
+
+    def gradient(output: Tensor) -> Tensor:
+        if not made:
+            noise = torch.rand(output.shape, generator=torch.Generator().manual_seed(1)) - 0.25
+            made.append(torch.empty_like(output).copy_(noise))
+        return made[0]
+
+    return gradient

@@ -1,0 +1,1 @@
+"""One module per family, with any of `WORKLOADS`, `SWEEP` and `GROWTH`."""
