@@ -63,9 +63,7 @@ def _entry_point(lowered: Any, arguments: Sequence[Any]) -> ir.Module:
     values, offset = [words], task.HEADER_WORDS
     for argument in arguments:
         value_type, address = context.get_value_type(argument), task.word(builder, shared, offset)
-        if isinstance(argument, types.Dummy | types.Callable):
-            values.append(context.get_dummy_value())
-        elif argument == types.boolean:
+        if argument == types.boolean:
             values.append(builder.trunc(builder.load(address), value_type))
             offset += 1
         else:

@@ -5,7 +5,7 @@ import os
 import struct
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -45,15 +45,9 @@ class Kernel:
 
     ``kernel(items, *arguments)`` runs it on up to one thread per item, and returns whether any called `flag`.
 
-    ==================================================  ==========================
-    An argument that is                                 arrives as
-    ==================================================  ==========================
-    a CPU tensor                                        a view
-    an int, float or bool                               int64, float64 or boolean
-    a tuple or named tuple of ints, floats and tensors  the same
-    a list of one kind of those                         a pointer to its entries
-    None, `Lanes`, a ``torch.dtype`` or a subroutine    a compile-time constant
-    ==================================================  ==========================
+    A CPU tensor arrives as a view, and an int, float or bool as int64, float64 or boolean. None, `Lanes`, a
+    ``torch.dtype`` and a subroutine are compile-time constants. A tuple or named tuple of all these but bool stays
+    one, and a list of one kind of them arrives as a pointer to its entries.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
@@ -80,12 +74,12 @@ class Kernel:
     def _compile(self, kinds: tuple[Any, ...]) -> _Variant:
         with _compiling:
             if kinds not in self._variants:
-                functions = [self._function, *(kind for kind in kinds if isinstance(kind, FunctionType))]
-                names = [f"{function.__module__}.{function.__qualname__}" for function in functions]
-                others = [None if isinstance(kind, FunctionType) else kind for kind in kinds]
+                parts = list(_parts((self._function, kinds)))
+                functions = [part for part in parts if isinstance(part, FunctionType)]
+                names = [f"{part.__module__}.{part.__qualname__}" if part in functions else part for part in parts]
                 sources = cache.source_digest([__name__, *(function.__module__ for function in functions)])
                 tools = numba.__version__, llvmlite.__version__, target.TRIPLE, target.CPU_NAME, target.FEATURES
-                key = str((names, others, sources, tools))
+                key = str((names, sources, tools))
                 code = cache.fetch(self._function.__name__.strip("_"), key, lambda: self._build(kinds))
                 layout = struct.Struct("q" * task.HEADER_WORDS + "".join(map(_format, kinds)))
                 self._variants[kinds] = _Variant(assemble.load(code), layout.pack_into, layout.size // 8)
@@ -123,14 +117,24 @@ def _flatten(arguments: Sequence[Any], words: list[Any], tables: list[Any]) -> t
             words.append(ctypes.addressof(tables[-1]))
             kind = list, entry_kind
         else:
+            words.append(0)
             kind = argument
         kinds.append(kind)
     return tuple(kinds)
 
 
+def _parts(kind: Any) -> Iterator[Any]:
+    if isinstance(kind, tuple):
+        yield len(kind)
+        for part in kind:
+            yield from _parts(part)
+    else:
+        yield kind
+
+
 def _format(kind: Any) -> str:
     if not isinstance(kind, tuple):
-        return "d" if kind is float else "q" if kind is int or kind is bool else ""
+        return "d" if kind is float else "q"
     container, *parts = kind
     if container is Tensor:
         return "q" * (1 + 2 * parts[1])

@@ -2,7 +2,7 @@
 
 A tensor arrives as a view, with ``shape`` and ``strides`` (in elements). ``view[i, j]`` is an element or, with fewer
 indices than dimensions, a view. ``at(view, i, j)`` is a pointer, which is indexed and moved (``pointer + n``) in
-elements. Both have ``dtype``, the type that their elements read as: float32 for the half types.
+elements. Both have ``dtype``, the type that their elements read as (float32 for the half types), and ``stored``.
 """
 
 import operator
@@ -15,7 +15,7 @@ from numba.core.imputils import lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import models, register_model
 
-from .functions import Emitted, extend, primitive
+from .functions import Emitted, extend, inline, primitive
 from .numbers import I32, Half, call_llvm, convert, widened
 
 
@@ -65,6 +65,8 @@ def compile_time(typ: Any) -> Emitted:
 def _attribute(memory: View | Pointer, name: str) -> Emitted | None:
     if name == "dtype":
         return compile_time(types.NumberClass(widened(memory.element)))
+    if name == "stored":
+        return compile_time(types.NumberClass(memory.element))
     if isinstance(memory, View) and name in ("shape", "strides"):
         field = 1 if name == "shape" else 2
         return Emitted(types.UniTuple(types.int64, memory.ndim), lambda _, builder, v: builder.extract_value(v, field))
@@ -99,6 +101,12 @@ def at(view: View, *indices: Any) -> Emitted:
         return _address(context, builder, view, value, index, context.make_tuple(builder, index, values))
 
     return Emitted(Pointer(view.element), emit)
+
+
+@inline
+def pixel_stride(dense: Any) -> int:
+    """The stride between the pixels of a contiguous or channels-last ``(N, C, H, W)`` view, numbered row by row."""
+    return dense.strides[3] if dense.shape[3] > 1 else dense.strides[2]
 
 
 @primitive

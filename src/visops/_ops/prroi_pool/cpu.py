@@ -1,0 +1,171 @@
+"""Precise RoI Pooling on the CPU. The weights are formed as the reference explains, without cancellation."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from numba import float32
+from torch import Tensor
+
+from ..._runtime import memory
+from ..._runtime.cpu.functions import inline, routine
+from ..._runtime.cpu.kernel import kernel
+from ..._runtime.cpu.simd import floor, fma, iota, load, maximum, minimum, one_register, splat, total, where
+from ..._runtime.cpu.task import scratch
+from ..._runtime.memory import Layout
+from ..._sampling.boxes import check_images
+from ..._sampling.cpu.boxes import Axis, Box, Level, Rule, Span, channel_lanes, clamped, scaled
+from ..._sampling.cpu.pooling import Job, Tap, blank_tap, new_job, pool, tile_rows, visit_boxes, weighted_sum
+from ..._sampling.cpu.reading import Pixels, row_of, shifted
+from ..._sampling.cpu.spreading import read_bins, spread
+
+
+def prroi_pool(
+    output: Tensor, features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float
+) -> None:
+    rule = Rule(_frame, _plan, blank_tap, _weight_tap)
+    pool("prroi_pool", [output], [Level(features, spatial_scale)], rois, rule, weighted_sum)
+
+
+def prroi_pool_backward(
+    grad_features: Tensor,
+    grad_output: Tensor,
+    rois: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    spatial_scale: float,
+    accumulate: bool = False,
+) -> None:
+    rule = Rule(_frame, _plan, blank_tap, _weight_tap)
+    spread("prroi_pool", [Level(grad_features, spatial_scale)], grad_output, rois, rule, accumulate)
+
+
+def prroi_pool_backward_rois(
+    grad_rois: Tensor, grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float
+) -> None:
+    if features.shape[1] == 0:
+        grad_rois.zero_()
+        return
+    # Seven sums are live at once, so each has fewer registers than in the forward pass.
+    lanes = channel_lanes(features, registers=2)
+    rule = Rule(_frame, _plan, _blank_slopes, _slope_tap)
+    job = new_job([Level(features, spatial_scale)], rois, None, grad_output.shape[2:], rule, lanes)
+    by_group = memory.allocate(Layout((job.groups, *rois.shape), job.rois.dtype), rois.device)
+    if _box_gradients(job.runs * job.groups, by_group, grad_output.flatten(2), job):
+        check_images("prroi_pool", rois, features.shape[0])
+    grad_rois.copy_(torch.sum(by_group, dim=0))
+
+
+class _Slopes(NamedTuple):
+    """A pixel's weight in a bin, and its derivatives in the box's two ends."""
+
+    pixel: int
+    weight: Any
+    by_start: Any
+    by_end: Any
+
+
+@inline
+def _frame(low: Any, high: Any, scale: Any, settings: Any) -> tuple[Any, Any]:
+    return scaled(low, scale), maximum(scaled(high, scale) - scaled(low, scale), 0)
+
+
+@inline
+def _blank_slopes(coordinate: Any, weight: Any) -> _Slopes:
+    return _Slopes(0, weight(0), weight(0), weight(0))
+
+
+@inline
+def _weight_tap(tap: _Slopes) -> tuple[Tap, bool]:
+    return Tap(tap.pixel, tap.weight), tap.weight != 0
+
+
+@inline
+def _slope_tap(tap: _Slopes) -> tuple[_Slopes, bool]:
+    return tap, tap.weight != 0 or tap.by_start != 0 or tap.by_end != 0
+
+
+@routine
+def _plan(axis: Axis, span: Span, bins: int, as_tap: Any) -> None:
+    starts, taps = axis
+    real, weight, start, count = type(span.start), type(taps[0].weight), span.start, 0
+    size, half = span.extent / real(bins), real(0.5)
+    for i in range(bins):
+        starts[i], number = count, real(i)
+        edge = start + number * size
+        first, stop = clamped(floor(edge) - 1, span.low, span.high), clamped(edge + size + 3, span.low, span.high)
+        left, peak = _share(first - 1, start, size, number), _share(first, start, size, number)
+        for pixel in range(first, stop if size > 0 else first):
+            right = _share(pixel + 1, start, size, number)
+            rising, falling = peak - left, right - peak
+            rising_middle, falling_middle = number + (left + peak) * half, number + (peak + right) * half
+            area = rising * _unit((start - real(pixel - 1)) + rising_middle * size)
+            area += falling * _unit((real(pixel + 1) - start) - falling_middle * size)
+            by_end = (rising * rising_middle - falling * falling_middle) / real(bins)
+            taps[count], matters = as_tap(
+                _Slopes(pixel, weight(area), weight(rising - falling - by_end), weight(by_end))
+            )
+            count += matters
+            left, peak = peak, right
+    starts[bins] = count
+
+
+@inline
+def _share(pixel: int, start: Any, size: Any, number: Any) -> Any:
+    """The share of a bin that lies below a pixel."""
+    return _unit((type(start)(pixel) - start) / size - number)
+
+
+@inline
+def _unit(value: Any) -> Any:
+    return minimum(maximum(value, 0), 1)
+
+
+@kernel
+def _box_gradients(task: Any, by_group: Any, grads: Any, job: Job) -> None:
+    bins = tile_rows(job.bins) * job.bins[1] + one_register(grads.dtype).count
+    visit_boxes(task, job, _box_gradient, (by_group, grads, scratch(task, grads.stored, bins * job.lanes.count)))
+
+
+@routine
+def _box_gradient(
+    state: Any, job: Job, box: Box, pixels: Pixels, rows: Axis, columns: Axis, group: int, channel: int, channels: int
+) -> None:
+    by_group, grads, tile = state
+    (height, width), lanes = job.bins, job.lanes
+    result = by_group[group, box.row]
+    for corner in range(5):
+        result[corner] = 0
+    scale = float32(job.levels[0].scale)
+    for block in range(group * job.group_channels - channel, channels if box.plane >= 0 else 0, lanes.count):
+        lane = minimum(block, channels - lanes.count)
+        zeros = splat(lanes, 0)
+        sums = zeros, zeros, zeros, zeros
+        for top in range(0, height, tile_rows(job.bins)):
+            bottom = minimum(top + tile_rows(job.bins), height)
+            source, stride = read_bins(grads[box.row], channel + lane, tile, top * width, bottom * width, lanes)
+            for i in range(top, bottom):
+                for j in range(width):
+                    grad = source + (i * width + j) * stride
+                    sums = _add_bin(sums, shifted(pixels, lane), grad, rows, i, columns, j, lanes)
+        for corner in range(4):
+            # A last block that reaches back must not count its neighbour's channels again.
+            result[1 + corner] += scale * total(where(iota(lanes) >= block - lane, sums[corner], 0))
+
+
+@inline
+def _add_bin(sums: Any, pixels: Pixels, grad: Any, rows: Axis, i: int, columns: Axis, j: int, lanes: Any) -> Any:
+    by_x1, by_y1, by_x2, by_y2 = sums
+    for row_tap in range(rows.starts[i], rows.starts[i + 1] if columns.starts[j] < columns.starts[j + 1] else 0):
+        y = rows.taps[row_tap]
+        row = row_of(pixels, y.pixel)
+        mean = by_start = by_end = splat(lanes, 0)
+        for column_tap in range(columns.starts[j], columns.starts[j + 1]):
+            x = columns.taps[column_tap]
+            value = load(row + x.pixel * pixels.column_stride, lanes)
+            mean, by_start = fma(value, x.weight, mean), fma(value, x.by_start, by_start)
+            by_end = fma(value, x.by_end, by_end)
+        weighted, mean = load(grad, lanes) * y.weight, load(grad, lanes) * mean
+        by_x1, by_x2 = fma(by_start, weighted, by_x1), fma(by_end, weighted, by_x2)
+        by_y1, by_y2 = fma(mean, y.by_start, by_y1), fma(mean, y.by_end, by_y2)
+    return by_x1, by_y1, by_x2, by_y2

@@ -1,0 +1,147 @@
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from ..._runtime.cpu.functions import inline, routine
+from ..._runtime.cpu.simd import fma, load, retyped, splat, where
+from ..._sampling.cpu.align import Settings, average_rule, bin_samples, frame, neighbours, sample_position
+from ..._sampling.cpu.boxes import Axis, Level, Rule, Span
+from ..._sampling.cpu.pooling import pool, weighted_sum
+from ..._sampling.cpu.reading import Pixels, row_of
+from ..._sampling.cpu.scattering import scatter
+from ..._sampling.cpu.spreading import spread
+
+
+def roi_align(
+    output: Tensor,
+    input: Tensor,
+    rois: Tensor,
+    output_size: Sequence[int],
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+) -> None:
+    rule = average_rule(sampling_ratio, aligned)
+    pool("roi_align", [output], [Level(input, spatial_scale)], rois, rule, weighted_sum)
+
+
+def roi_align_backward(
+    grad_input: Tensor,
+    grad_output: Tensor,
+    rois: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+    accumulate: bool = False,
+) -> None:
+    rule = average_rule(sampling_ratio, aligned)
+    spread("roi_align", [Level(grad_input, spatial_scale)], grad_output, rois, rule, accumulate)
+
+
+def roi_align_max(
+    output: Tensor,
+    winner_y: Tensor,
+    winner_x: Tensor,
+    input: Tensor,
+    rois: Tensor,
+    output_size: Sequence[int],
+    spatial_scale: float,
+    sampling_ratio: int,
+    aligned: bool,
+) -> None:
+    rule = Rule(frame, _plan_samples, _blank, Settings(sampling_ratio, int(aligned)), sampling_ratio)
+    pool("roi_align", [output, winner_y, winner_x], [Level(input, spatial_scale)], rois, rule, _largest_sample)
+
+
+def roi_align_max_backward(
+    grad_input: Tensor,
+    grad_output: Tensor,
+    rois: Tensor,
+    winner_y: Tensor,
+    winner_x: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    accumulate: bool = False,
+) -> None:
+    scatter("roi_align", grad_input, grad_output, rois, [winner_y, winner_x], _add_at_winners, accumulate)
+
+
+class _Neighbour(NamedTuple):
+    """Each sample has two in a row: the pixel below it and the one above. Outside the map both weights are 0."""
+
+    pixel: int
+    weight: Any
+    position: Any
+
+
+@inline
+def _blank(coordinate: Any, weight: Any) -> _Neighbour:
+    return _Neighbour(0, weight(0), coordinate)
+
+
+@routine
+def _plan_samples(axis: Axis, span: Span, bins: int, settings: Settings) -> None:
+    starts, taps = axis
+    weight, count = type(taps[0].weight), 0
+    for number in range(bins):
+        starts[number] = count
+        low, size, samples, visited = bin_samples(span, bins, number, settings)
+        was_inside = True
+        for sample in range(visited):
+            position = sample_position(low, size, samples, sample)
+            inside = -1 <= position <= span.length
+            # Of a run of samples outside the map, all 0, only the first can win.
+            if inside or was_inside:
+                below, above, fraction = neighbours(position, span.length, span.low, span.high)
+                taps[count] = _Neighbour(below, weight(1 - fraction if inside else 0), position)
+                taps[count + 1] = _Neighbour(above, weight(fraction if inside else 0), position)
+                count += 2
+            was_inside = inside
+    starts[bins] = count
+
+
+@inline
+def _largest_sample(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, lanes: Any, settings: Settings) -> Any:
+    coordinates = retyped(lanes, type(rows.taps[0].position))
+    first_row, first_column = rows.starts[i], columns.starts[j]
+    best, best_y, best_x = splat(lanes, 0), splat(coordinates, -1), splat(coordinates, -1)
+    for row in range(first_row, rows.starts[i + 1], 2):
+        y = rows.taps[row].position
+        for column in range(first_column, columns.starts[j + 1], 2):
+            value = _interpolate(pixels, rows.taps + row, columns.taps + column, lanes)
+            wins = (~(value <= best) & (best == best)) | (row == first_row and column == first_column)
+            x = columns.taps[column].position
+            best, best_y = where(wins, value, best), where(wins, y, best_y)
+            best_x = where(wins, where(x == -1 and y == -1, coordinates.dtype(0), x), best_x)
+    return best, best_y, best_x
+
+
+@inline
+def _interpolate(pixels: Pixels, rows: Any, columns: Any, lanes: Any) -> Any:
+    value = splat(lanes, 0)
+    for i in range(2):
+        for j in range(2):
+            weight = rows[i].weight * columns[j].weight
+            if weight != 0:
+                pixel = row_of(pixels, rows[i].pixel) + columns[j].pixel * pixels.column_stride
+                value = fma(load(pixel, lanes), weight, value)
+    return value
+
+
+@inline
+def _add_at_winners(plane: Any, height: int, width: int, grads: Any, winners: Any, row: int, channel: int) -> bool:
+    real = plane.dtype
+    for place in range(grads.shape[2]):
+        y, x = winners[0][row, channel, place], winners[1][row, channel, place]
+        if -1 <= y <= height and -1 <= x <= width and not (y == -1 and x == -1):
+            top, bottom, down = neighbours(y, height, 0, height)
+            left, right, across = neighbours(x, width, 0, width)
+            grad = grads[row, channel, place]
+            for pixel_y, row_weight in ((top, real(1 - down)), (bottom, real(down))):
+                for pixel_x, weight in ((left, real(1 - across)), (right, real(across))):
+                    if row_weight * weight != 0:
+                        plane[pixel_y * width + pixel_x] += row_weight * weight * grad
+    return True

@@ -1,0 +1,116 @@
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from ..._runtime.cpu.functions import inline, routine
+from ..._runtime.cpu.simd import ceil, floor, load, maximum, retyped, splat, where
+from ..._sampling.cpu.boxes import Axis, Level, Rule, Span, clamped, scaled
+from ..._sampling.cpu.pooling import pool
+from ..._sampling.cpu.reading import Pixels, row_of
+from ..._sampling.cpu.scattering import scatter
+from .checks import check_argmax
+
+
+class _Settings(NamedTuple):
+    caffe_bins: int
+    index_dtype: Any
+
+
+class _Cell(NamedTuple):
+    pixel: int
+
+
+def roi_pool(
+    output: Tensor,
+    argmax: Tensor,
+    input: Tensor,
+    rois: Tensor,
+    output_size: Sequence[int],
+    spatial_scale: float,
+    caffe_bins: bool,
+) -> None:
+    rule = Rule(_frame, _plan, _blank, _Settings(int(caffe_bins), argmax.dtype))
+    pool("roi_pool", [output, argmax], [Level(input, spatial_scale)], rois, rule, _largest_pixel)
+
+
+def roi_pool_backward(
+    grad_input: Tensor,
+    grad_output: Tensor,
+    rois: Tensor,
+    argmax: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    accumulate: bool = False,
+) -> None:
+    if not scatter("roi_pool", grad_input, grad_output, rois, [argmax], _add_at_argmax, accumulate):
+        check_argmax(argmax, map_size[1] * map_size[2])
+
+
+@inline
+def _blank(coordinate: Any, weight: Any) -> _Cell:
+    return _Cell(0)
+
+
+@inline
+def _frame(low: Any, high: Any, scale: Any, settings: _Settings) -> tuple[Any, Any]:
+    one = type(low)(1)
+    if settings.caffe_bins:
+        start = _round_away(scaled(low, scale))
+        return start, maximum(_round_away(scaled(high, scale)) - start + one, 1)
+    return scaled(low, scale), scaled(high + one, scale) - scaled(low, scale)
+
+
+@inline
+def _round_away(value: Any) -> Any:
+    whole = floor(abs(value))
+    return math.copysign(whole + floor((abs(value) - whole) * type(value)(2)), value)
+
+
+@routine
+def _plan(axis: Axis, span: Span, bins: int, settings: _Settings) -> None:
+    real, count = type(span.start), 0
+    size = span.extent / real(bins)
+    for number in range(bins):
+        axis.starts[number] = count
+        low, high = real(number) * size, real(number + 1) * size
+        if settings.caffe_bins:
+            first, stop = floor(low) + span.start, ceil(high) + span.start
+        else:
+            first, stop = floor(low + span.start), ceil(high + span.start)
+        if span.extent > 0:
+            for pixel in range(clamped(first, span.low, span.high), clamped(stop, span.low, span.high)):
+                axis.taps[count] = _Cell(pixel)
+                count += 1
+    axis.starts[bins] = count
+
+
+@inline
+def _largest_pixel(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, lanes: Any, settings: _Settings) -> Any:
+    indices = retyped(lanes, settings.index_dtype)
+    height, width = rows.starts[i + 1] - rows.starts[i], columns.starts[j + 1] - columns.starts[j]
+    if height == 0 or width == 0:
+        return splat(lanes, 0), splat(indices, -1), None
+    top, left = rows.taps[rows.starts[i]].pixel, columns.taps[columns.starts[j]].pixel
+    best, argmax = splat(lanes, -math.inf), splat(indices, top * pixels.width + left)
+    for y in range(top, top + height):
+        row = row_of(pixels, y)
+        for x in range(left, left + width):
+            value = load(row + x * pixels.column_stride, lanes)
+            # The first NaN wins, and then nothing else does.
+            wins = ~(value <= best) & (best == best)
+            best, argmax = where(wins, value, best), where(wins, y * pixels.width + x, argmax)
+    return best, argmax, None
+
+
+@inline
+def _add_at_argmax(plane: Any, height: int, width: int, grads: Any, winners: Any, row: int, channel: int) -> bool:
+    argmax, box_grads, possible = winners[0][row, channel], grads[row, channel], True
+    for place in range(grads.shape[2]):
+        pixel = argmax[place]
+        if 0 <= pixel < height * width:
+            plane[pixel] += box_grads[place]
+        elif pixel != -1:
+            possible = False
+    return possible

@@ -1,0 +1,1 @@
+"""The engines that several families' CPU kernels share."""

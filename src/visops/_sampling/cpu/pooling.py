@@ -1,0 +1,220 @@
+"""The forward pass of every RoI operator. An item is a run of boxes and a group of channels."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..._runtime.cpu.copying import copy_matrix
+from ..._runtime.cpu.functions import inline, routine
+from ..._runtime.cpu.kernel import kernel
+from ..._runtime.cpu.simd import Lanes, fma, load, maximum, minimum, splat, store
+from ..._runtime.cpu.task import scratch
+from ..._runtime.cpu.views import at, pixel_stride
+from ..boxes import check_images, geometry_dtype
+from .boxes import Axis, Box, Level, Rule, channel_lanes, first_of_plane, new_axes, survey
+from .reading import Pixels, choose_ring, has_vectors, new_slab, read_box, row_of, shifted
+
+# The most channels in a group, and the bins in a tile: together they keep a tile in the second-level cache.
+_GROUP_CHANNELS = 256
+_TILE_BINS = 256
+# Fewer outputs than this are not worth another item.
+_ITEM_OUTPUTS = 1 << 13
+
+
+class Job(NamedTuple):
+    """The boxes and maps of a launch, and how they are divided into items."""
+
+    rois: Any
+    levels: Any
+    level_count: int
+    choices: Any
+    rule: Rule
+    bins: tuple[int, int]
+    runs: int
+    group_channels: int
+    groups: int
+    lanes: Any
+
+
+class Tap(NamedTuple):
+    pixel: int
+    weight: Any
+
+
+def new_job(
+    levels: list[Level], rois: Tensor, choices: Tensor | None, bins: Sequence[int], rule: Rule, lanes: Lanes
+) -> Job:
+    features = levels[0].map
+    count, channels, threads = rois.shape[0], features.shape[1], torch.get_num_threads()
+    in_place = lanes.count == 1 or all(level.map.stride(1) == 1 for level in levels)
+    group_channels = _GROUP_CHANNELS if in_place else lanes.count
+    groups = -(-channels // group_channels)
+    # Each run transposes the map's rows anew, so a transposed map is split by channels as far as that goes.
+    wanted = -(-(16 if in_place else 2) * threads // groups)
+    runs = max(1, min(wanted, count, count * channels * bins[0] * bins[1] // (groups * _ITEM_OUTPUTS)))
+    if rois.dtype != (real := geometry_dtype(features, rois)):
+        rois = rois.to(real)
+    return Job(rois, levels, len(levels), choices, rule, (bins[0], bins[1]), runs, group_channels, groups, lanes)
+
+
+def pool(
+    op: str,
+    outputs: Sequence[Tensor],
+    levels: list[Level],
+    rois: Tensor,
+    rule: Rule,
+    reduce: Any,
+    choices: Tensor | None = None,
+) -> None:
+    """Fill up to three outputs with ``reduce(pixels, rows, i, columns, j, lanes, settings)`` for each bin ``(i, j)``.
+
+    That returns three values: a vector for each output, and None for the rest.
+    """
+    job = new_job(levels, rois, choices, outputs[0].shape[2:], rule, channel_lanes(levels[0].map))
+    first, second, third = (*outputs, None, None)[:3]
+    if _pool(job.runs * job.groups, job, reduce, first, second, third):
+        check_images(op, rois, levels[0].map.shape[0])
+
+
+@inline
+def blank_tap(coordinate: Any, weight: Any) -> Tap:
+    return Tap(0, weight(0))
+
+
+@inline
+def weighted_sum(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, lanes: Any, settings: Any) -> Any:
+    result = splat(lanes, 0)
+    for row_tap in range(rows.starts[i], rows.starts[i + 1]):
+        y, row_weight = rows.taps[row_tap]
+        row, row_sum = row_of(pixels, y), splat(lanes, 0)
+        for column_tap in range(columns.starts[j], columns.starts[j + 1]):
+            x, weight = columns.taps[column_tap]
+            row_sum = fma(load(row + x * pixels.column_stride, lanes), weight, row_sum)
+        result = fma(row_sum, row_weight, result)
+    return result, None, None
+
+
+@inline
+def visit_boxes(task: Any, job: Job, visit: Any, state: Any) -> None:
+    """Call ``visit(state, job, box, pixels, rows, columns, group, channel, channels)`` for the task's items.
+
+    A group has at least one vector of channels, so the last may reach back into the one before.
+    """
+    count, levels, rule, lanes = job.rois.shape[0], job.levels, job.rule, job.lanes
+    images, all_channels = levels[0].map.shape[:2]
+    boxes = survey(task, job.rois, levels, job.level_count, job.choices, rule)
+    rows, columns = new_axes(task, boxes, count, job.bins, rule, lanes)
+    slab = new_slab(task, levels, boxes, count, lanes)
+    for item in task:
+        run, group = item // job.groups, item % job.groups
+        channel = minimum(group * job.group_channels, all_channels - lanes.count)
+        channels = minimum((group + 1) * job.group_channels, all_channels) - channel
+        begin, run_end = run * count // job.runs, (run + 1) * count // job.runs
+        while begin < run_end:
+            plane = boxes[begin].plane
+            end = minimum(first_of_plane(boxes, count, plane + 1), run_end)
+            features = levels[plane // images if plane >= 0 else 0].map
+            planes = features[plane % images]
+            ring, ring_end = choose_ring(slab, features, boxes, begin, end), 0
+            pixels = Pixels(at(planes), 0, 0, 0, 0, 0)
+            for i in range(begin, end):
+                box = boxes[i]
+                if plane >= 0:
+                    rule.plan(rows, box.y, job.bins[0], rule.settings)
+                    rule.plan(columns, box.x, job.bins[1], rule.settings)
+                    pixels, ring_end = read_box(slab, planes, channel, box, rows, job.bins[0], ring, ring_end, lanes)
+                visit(state, job, box, pixels, rows, columns, group, channel, channels)
+            begin = end
+
+
+@kernel
+def _pool(task: Any, job: Job, reduce: Any, first: Any, second: Any, third: Any) -> None:
+    room = tile_rows(job.bins) * job.bins[1] * minimum(job.group_channels, first.shape[1])
+    sinks = _new_sink(task, first, room), _new_sink(task, second, room), _new_sink(task, third, room)
+    visit_boxes(task, job, _pool_box, (reduce, sinks))
+
+
+@inline
+def tile_rows(bins: Any) -> int:
+    """The rows of bins that are transposed together."""
+    return minimum(maximum(_TILE_BINS // bins[1], 1), bins[0])
+
+
+@routine
+def _pool_box(
+    state: Any, job: Job, box: Box, pixels: Pixels, rows: Axis, columns: Axis, group: int, channel: int, channels: int
+) -> None:
+    reduce, (first, second, third) = state
+    (height, width), lanes = job.bins, job.lanes
+    if box.plane < 0:
+        _fill_box(first, box.row, channel, channels, math.nan)
+        _fill_box(second, box.row, channel, channels, -1)
+        _fill_box(third, box.row, channel, channels, -1)
+        return
+    for top in range(0, height, tile_rows(job.bins)):
+        bottom = minimum(top + tile_rows(job.bins), height)
+        corner = box.row, channel, top
+        targets = (
+            _open(first, corner, channels, lanes),
+            _open(second, corner, channels, lanes),
+            _open(third, corner, channels, lanes),
+        )
+        for i in range(top, bottom):
+            for j in range(width):
+                for block in range(0, channels, lanes.count):
+                    lane, place = minimum(block, channels - lanes.count), (i - top) * width + j
+                    values = reduce(shifted(pixels, lane), rows, i, columns, j, lanes, job.rule.settings)
+                    _put(targets[0], place, lane, values[0])
+                    _put(targets[1], place, lane, values[1])
+                    _put(targets[2], place, lane, values[2])
+        _close(first, corner, channels, (bottom - top) * width, lanes)
+        _close(second, corner, channels, (bottom - top) * width, lanes)
+        _close(third, corner, channels, (bottom - top) * width, lanes)
+
+
+# A sink is an output and a tile. Vectors go straight to a channels-last output, and through the tile to any other.
+
+
+@inline
+def _new_sink(task: Any, output: Any, room: int) -> Any:
+    if output is None:
+        return None
+    return output, scratch(task, output.stored, room)
+
+
+@inline
+def _open(sink: Any, corner: Any, channels: int, lanes: Any) -> Any:
+    if sink is None:
+        return None
+    output, tile = sink
+    if has_vectors(output, lanes):
+        return at(output, corner[0], corner[1], corner[2]), pixel_stride(output), output.strides[1]
+    return tile, channels, 1
+
+
+@inline
+def _put(target: Any, place: int, lane: int, values: Any) -> None:
+    if target is not None:
+        origin, bin_stride, channel_stride = target
+        store(origin + place * bin_stride + lane * channel_stride, values)
+
+
+@inline
+def _close(sink: Any, corner: Any, channels: int, bins: int, lanes: Any) -> None:
+    if sink is not None:
+        output, tile = sink
+        if not has_vectors(output, lanes):
+            to = at(output, corner[0], corner[1], corner[2])
+            copy_matrix(to, (pixel_stride(output), output.strides[1]), tile, (channels, 1), bins, channels)
+
+
+@inline
+def _fill_box(sink: Any, row: int, channel: int, channels: int, value: Any) -> None:
+    if sink is not None:
+        output, tile = sink
+        tile[0] = value
+        strides, bins = (pixel_stride(output), output.strides[1]), output.shape[2] * output.shape[3]
+        copy_matrix(at(output, row, channel), strides, tile, (0, 0), bins, channels)
