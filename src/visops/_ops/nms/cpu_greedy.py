@@ -1,0 +1,197 @@
+"""Greedy suppression of one class, which compares a box only with the kept boxes that could suppress it.
+
+The boxes are divided into buckets of similar position and size. A bucket lists the boxes kept so far, and is summed up
+by a box of its own: their bounds, with the smallest of their areas. No member overlaps anything more than that box
+does, so one comparison rules out a whole bucket. With about ``sqrt(n)`` buckets the work grows as ``n^1.5``.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._runtime.cpu.copying import fill
+from ..._runtime.cpu.functions import inline, routine
+from ..._runtime.cpu.simd import bits, maximum, minimum, trailing_zeros
+from ..._runtime.cpu.task import scratch
+from .cpu_boxes import Table, clear, get_row, iou, new_table, overlap, read_box, set_row, whole_vectors
+
+# Up to this many vectors of boxes, comparing with all that are kept is faster than dividing them.
+_UNDIVIDED_VECTORS = 64
+_FEW_VECTORS = 12
+# A product stands in for the slow division until a comparison is closer than any rounding error could explain.
+_MARGIN = 0.999
+_MOMENTS = 9
+
+
+class Buckets(NamedTuple):
+    of_box: Any
+    starts: Any  # A bucket's first row in `kept`.
+    ends: Any
+    kept: Table
+    bounds: Table
+    moments: Any
+
+
+@inline
+def new_buckets(task: Any, boxes: int, lanes: Any) -> Buckets:
+    """Room for any class of up to this many boxes."""
+    count = 1 << _levels(boxes, lanes)
+    return Buckets(
+        scratch(task, np.int64, boxes),
+        scratch(task, np.int64, count),
+        scratch(task, np.int64, count),
+        new_table(task, boxes + count * lanes.count, lanes),
+        new_table(task, count, lanes),
+        scratch(task, np.float64, count * _MOMENTS),
+    )
+
+
+@inline
+def suppress(
+    keep: Any, boxes: Any, ranked: Any, count: int, buckets: Buckets, threshold: Any, offset: Any, most: int, lanes: Any
+) -> None:
+    """Set `keep` for the first `most` survivors among the boxes whose indices are `ranked`."""
+    levels, few = _levels(count, lanes), _FEW_VECTORS * lanes.count
+    # Dividing is wasted on boxes that leave few survivors, and many survivors show themselves early.
+    if (
+        levels > 0
+        and _sweep(keep, boxes, ranked, count, buckets, 0, threshold, offset, minimum(most, few), lanes) < few
+    ):
+        return
+    _sweep(keep, boxes, ranked, count, buckets, levels, threshold, offset, most, lanes)
+
+
+@routine
+def _sweep(
+    keep: Any,
+    boxes: Any,
+    ranked: Any,
+    count: int,
+    buckets: Buckets,
+    levels: int,
+    threshold: Any,
+    offset: Any,
+    most: int,
+    lanes: Any,
+) -> int:
+    """Suppress with ``2 ** levels`` buckets, and return the number of survivors."""
+    _divide(buckets, boxes, ranked, count, levels, offset)
+    _make_room(buckets, count if levels else minimum(count, most), 1 << levels, lanes)
+    survivors = 0
+    for i in range(count):
+        box, home = read_box(boxes, ranked[i], offset), buckets.of_box[i]
+        if _can_overlap(box, offset):
+            # In a cluster, the box that suppresses this one is most likely in its own bucket.
+            if _suppressed_by(buckets, home, box, threshold, offset, lanes):
+                continue
+            if levels and _suppressed_elsewhere(buckets, 1 << levels, home, box, threshold, offset, lanes):
+                continue
+            _insert(buckets, home, box)
+        keep[ranked[i]] = 1
+        survivors += 1
+        if survivors == most:
+            break
+    return survivors
+
+
+@inline
+def _levels(boxes: int, lanes: Any) -> int:
+    levels = 0
+    while boxes > _UNDIVIDED_VECTORS * lanes.count and 1 << 2 * levels < boxes:
+        levels += 1
+    return levels
+
+
+@inline
+def _can_overlap(box: Any, offset: Any) -> bool:
+    x1, _, x2, _, area = box
+    return x2 - x1 + offset > 0 and 0 < area < np.inf
+
+
+@inline
+def _divide(buckets: Buckets, boxes: Any, ranked: Any, count: int, levels: int, offset: Any) -> None:
+    """Halve every bucket, `levels` times, at the mean of the coordinate that varies most in it."""
+    of_box = buckets.of_box
+    fill(of_box, count, 0)
+    for level in range(levels):
+        fill(buckets.moments, _MOMENTS << level, 0)
+        # About sixteen boxes of each bucket tell enough.
+        for i in range(0, count, maximum(count >> level + 4, 1)):
+            box, moments = read_box(boxes, ranked[i], offset), buckets.moments + of_box[i] * _MOMENTS
+            if _can_overlap(box, offset):
+                moments[8] += 1
+                for axis in range(4):
+                    moments[axis] += boxes[ranked[i], axis]
+                    moments[4 + axis] += np.float64(boxes[ranked[i], axis]) * boxes[ranked[i], axis]
+        axes, means = buckets.starts, buckets.moments
+        for bucket in range(1 << level):
+            axes[bucket], means[bucket] = _widest_axis(buckets.moments + bucket * _MOMENTS)
+        for i in range(count):
+            bucket = of_box[i]
+            of_box[i] = 2 * bucket + (boxes[ranked[i], axes[bucket]] > means[bucket])
+
+
+@inline
+def _widest_axis(moments: Any) -> tuple[int, float]:
+    """Given four sums, four sums of squares and a count: the axis of the largest variance, and its mean."""
+    widest, largest = 0, 0.0
+    for axis in range(4):
+        spread = moments[4 + axis] * moments[8] - moments[axis] * moments[axis]
+        if spread > largest:
+            widest, largest = axis, spread
+    return widest, moments[widest] / moments[8]
+
+
+@inline
+def _make_room(buckets: Buckets, boxes: int, count: int, lanes: Any) -> None:
+    sizes, row = buckets.ends, 0
+    fill(sizes, count, 0)
+    for i in range(boxes):
+        sizes[buckets.of_box[i]] += 1
+    for bucket in range(count):
+        size = whole_vectors(sizes[bucket], lanes)
+        buckets.starts[bucket] = buckets.ends[bucket] = row
+        row += size
+    clear(buckets.kept, row)
+    clear(buckets.bounds, whole_vectors(count, lanes))
+
+
+@inline
+def _insert(buckets: Buckets, bucket: int, box: Any) -> None:
+    set_row(buckets.kept, buckets.ends[bucket], box)
+    buckets.ends[bucket] += 1
+    # An empty bucket's bounds are NaN, and give way to the second operands.
+    x1, y1, x2, y2, area = get_row(buckets.bounds, bucket)
+    grown = minimum(x1, box[0]), minimum(y1, box[1]), maximum(x2, box[2]), maximum(y2, box[3]), minimum(area, box[4])
+    set_row(buckets.bounds, bucket, grown)
+
+
+@inline
+def _suppressed_by(buckets: Buckets, bucket: int, box: Any, threshold: Any, offset: Any, lanes: Any) -> bool:
+    for row in range(buckets.starts[bucket], buckets.ends[bucket], lanes.count):
+        close = _close(buckets.kept, row, box, threshold, offset, lanes)
+        if close and bits(iou(buckets.kept, row, box, offset, lanes) > threshold):
+            return True
+    return False
+
+
+@inline
+def _suppressed_elsewhere(
+    buckets: Buckets, count: int, home: int, box: Any, threshold: Any, offset: Any, lanes: Any
+) -> bool:
+    for first in range(0, count, lanes.count):
+        close = _close(buckets.bounds, first, box, threshold, offset, lanes)
+        while close:
+            bucket = first + trailing_zeros(close)
+            close &= close - 1
+            if bucket != home and _suppressed_by(buckets, bucket, box, threshold, offset, lanes):
+                return True
+    return False
+
+
+@inline
+def _close(table: Table, row: int, box: Any, threshold: Any, offset: Any, lanes: Any) -> int:
+    """A bit for each of a vector of rows whose IoU with the box may be above the threshold."""
+    shared, union = overlap(table, row, box, offset, lanes)
+    # A union is at least the box itself, which a bucket's bounds would not show.
+    return bits(shared > maximum(box[4], union) * (threshold * _MARGIN))
