@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 
 # A dimension along which an operator treats slices independently: its position in each input and output that has it.
 Fold = Mapping[str, int]
+
+
+class AdjustedFold(dict[str, int]):
+    """A fold that changes other arguments too: ``adjust(merged_arguments_by_name, slices)`` returns the new ones."""
+
+    def __init__(self, adjust: Callable[[dict[str, Any], int], dict[str, Any]], **dims: int) -> None:
+        super().__init__(dims)
+        self.adjust = adjust
 
 
 def batched_call(op: Operator, size: int, batch_dims: Sequence[Any], args: Sequence[Any]) -> tuple[Any, Any]:
@@ -29,7 +37,10 @@ def batched_call(op: Operator, size: int, batch_dims: Sequence[Any], args: Seque
         stacked = tree_map(lambda *parts: torch.stack(parts), *slices)
         return stacked, tree_map(lambda _: 0, stacked)
 
-    result = op.overload(*(_merge(arg, dims, fold[name], size) if name in fold else arg for name, arg, dims in named))
+    merged = {name: _merge(arg, dims, fold[name], size) if name in fold else arg for name, arg, dims in named}
+    if isinstance(fold, AdjustedFold):
+        merged |= fold.adjust(merged, size)
+    result = op.overload(*merged.values())
     dims = tuple(fold[name] for name in op.output_names)
     out_dims = dims if isinstance(result, tuple) else tree_map(lambda _: dims[0], result)
     return tree_map(
@@ -44,7 +55,7 @@ def _select(arg: Any, batch_dim: Any, index: int) -> Any:
 
 
 def _merge(arg: Any, batch_dim: Any, dim: int, size: int) -> Any:
-    if isinstance(arg, list):
+    if isinstance(arg, list) and isinstance(arg[0], Tensor):
         return [_merge(tensor, own, dim, size) for tensor, own in zip(arg, batch_dim or [None] * len(arg), strict=True)]
     if not isinstance(arg, Tensor):
         return arg

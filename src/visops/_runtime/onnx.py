@@ -4,12 +4,19 @@ Such a module holds, for each forward operator, a function of the same name and 
 exporter traces it, so it is plain PyTorch that never reads a tensor's values and never branches on a dynamic size.
 """
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
+
+from .memory import Layout
+
+if TYPE_CHECKING:
+    from .operator import Operator
 
 
 def node(op_type: str, *inputs: Tensor | None, dtype: torch.dtype, shape: Sequence[Any], **attributes: Any) -> Tensor:
@@ -44,13 +51,28 @@ def is_exporting(op: str) -> bool:
     """Whether ``torch.onnx.export`` is tracing this call."""
     if torch.compiler.is_dynamo_compiling() or "torch.onnx" not in sys.modules or not torch.onnx.is_in_onnx_export():
         return False
-    refuse_legacy_exporter(op)
-    return True
-
-
-def refuse_legacy_exporter(op: str) -> None:
-    if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():
+    if torch.jit.is_tracing():
         raise RuntimeError(
             f"{op}: the TorchScript-based ONNX exporter cannot translate visops operators. Call torch.onnx.export"
             " with dynamo=True, which is its default, after `pip install onnx onnxscript`."
         )
+    return True
+
+
+def translate(op: Operator, args: Sequence[Any]) -> Any:
+    """An operator's outputs, computed by what the exporter can turn into standard nodes."""
+    layouts = op.describe(*args)
+    outputs = op.implementation("onnx")(*args)
+    if isinstance(layouts, Layout):
+        return _laid_out(outputs, layouts)
+    return type(layouts)(map(_laid_out, outputs, layouts))
+
+
+def _laid_out(tensor: Tensor | None, layout: Layout) -> Tensor | None:
+    """ONNX has no strides, but the model's views of an output are traced against them."""
+    if tensor is None:
+        return None
+    if layout.order is not None:
+        restore = sorted(range(tensor.dim()), key=layout.order.__getitem__)
+        return tensor.permute(layout.order).contiguous().permute(restore)
+    return tensor.contiguous(memory_format=torch.channels_last if layout.channels_last else torch.contiguous_format)

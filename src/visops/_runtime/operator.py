@@ -79,7 +79,7 @@ class Operator:
         self.derivatives = Derivatives(self, saves, constants, linear_in)
 
         _LIBRARY.impl(self.name, self._run, "CompositeExplicitAutograd")
-        _LIBRARY.impl(self.name, self.derivatives.dispatch, "Autograd", with_keyset=True)
+        _LIBRARY.impl(self.name, self._autograd_kernel, "Autograd", with_keyset=True)
         torch.library.register_fake(self.overload, self._fake, lib=_LIBRARY)
         torch.library.register_vmap(self.overload, self._vmap, lib=_LIBRARY)
         for device_type, key in _AUTOCAST_KEYS.items():
@@ -91,8 +91,7 @@ class Operator:
         for name, tensor in self._tensors(args):
             check_tensor(self.name, name, tensor)
         if onnx.is_exporting(self.name):
-            self.describe(*args)
-            return self._implementation("onnx")(*args)
+            return onnx.translate(self, args)
         if self._flop_formula is not None and not torch.compiler.is_compiling():
             flops.tell_counters(self, self._flop_formula)
         return self.overload(*args)
@@ -100,6 +99,13 @@ class Operator:
     def flops(self, formula: Callable[[Call], int]) -> None:
         """Set ``formula(call)``, the operations that ``FlopCounterMode`` counts. A multiply-add is two."""
         self._flop_formula = formula
+
+    def implementation(self, module: str) -> Callable[..., Any]:
+        """The function of this operator's name in one of its family's modules."""
+        function = getattr(importlib.import_module(f"{self._family}.{module}"), self.name, None)
+        if function is None:
+            raise NotImplementedError(f"{self.name}: there is no {module} implementation of this operator")
+        return function
 
     def by_name(self, args: Sequence[Any], result: Any) -> dict[str, Any]:
         """A call's arguments and outputs, by their names in the schema."""
@@ -148,6 +154,12 @@ class Operator:
         if any(output.numel() for output in outputs):
             self._kernel(device)(*([outputs] if is_list else outputs), *args)
         return outputs if is_list else tuple(outputs)
+
+    def _autograd_kernel(self, keys: torch._C.DispatchKeySet, *args: Any) -> Any:
+        # A graph that already holds the operator, such as an ExportedProgram, gets here when the exporter retraces it.
+        if onnx.is_exporting(self.name) and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
+            return onnx.translate(self, args)
+        return self.derivatives.dispatch(keys, *args)
 
     def _fake(self, *args: Any) -> Any:
         device = self._device(args)
@@ -206,11 +218,8 @@ class Operator:
     def _kernel(self, device: torch.device) -> Callable[..., None]:
         name = backends.select(device.type)
         if name not in self._kernels:
-            self._kernels[name] = self._implementation(backends.MODULES[self._borrows.get(name, name)])
+            self._kernels[name] = self.implementation(backends.MODULES[self._borrows.get(name, name)])
         return self._kernels[name]
-
-    def _implementation(self, module: str) -> Callable[..., Any]:
-        return getattr(importlib.import_module(f"{self._family}.{module}"), self.name)
 
 
 def operator(schema: str, **options: Any) -> Callable[[Callable[..., Any]], Operator]:

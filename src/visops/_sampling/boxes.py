@@ -1,11 +1,13 @@
 """The conventions and checks that all RoI operators share."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._runtime.autograd import Call
+from .._runtime.batching import AdjustedFold
 from .._runtime.checks import check_float, check_shape, check_tensor
 from .._runtime.memory import Layout, is_channels_last, sum_dtype
 
@@ -91,6 +93,37 @@ def map_arguments(features: Layout | Tensor) -> tuple[tuple[int, int, int], bool
 def bins_of(call: Call) -> tuple[int, int]:
     """The output size of the forward call that a backward call belongs to."""
     return int(call.grad_output.shape[2]), int(call.grad_output.shape[3])
+
+
+def across_images(maps: str, *others: str) -> AdjustedFold:
+    """The fold for mapped maps with mapped boxes: the slices' images become one batch, and the boxes point into it.
+
+    `maps` is the argument that holds the maps or, in a backward operator, their batch size. It, the boxes and the
+    `others` all merge along their first dimension.
+    """
+
+    def adjust(arguments: dict[str, Any], slices: int) -> dict[str, Any]:
+        value, changes = arguments[maps], {}
+        if isinstance(value, Tensor):
+            batch = value.shape[0] // slices
+        elif not isinstance(value, (list, tuple)):
+            batch, changes[maps] = value, value * slices
+        elif isinstance(value[0], Tensor):
+            batch = value[0].shape[0] // slices
+        else:
+            batch, changes[maps] = value[0], (value[0] * slices, *value[1:])
+        return changes | {"rois": _renumbered(arguments["rois"], batch, slices)}
+
+    return AdjustedFold(adjust, **dict.fromkeys((maps, "rois", *others), 0))
+
+
+def _renumbered(rois: Tensor, batch: int, slices: int) -> Tensor:
+    rois = rois.to(sum_dtype(rois.dtype)).unflatten(0, (slices, rois.shape[0] // slices))
+    images = rois[..., :1].detach().trunc()
+    first = torch.arange(slices, device=rois.device)[:, None, None] * batch
+    # An image out of range must not land in another slice.
+    images = images.where(images < 0, images + first.where(images < batch, (slices - 1) * batch))
+    return torch.cat([images, rois[..., 1:]], dim=2).flatten(0, 1)
 
 
 def check_images(op: str, rois: Tensor, batch: int) -> None:

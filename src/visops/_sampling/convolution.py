@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from .._runtime.batching import AdjustedFold
 from .._runtime.checks import check_float, check_same_dtype, check_shape
 
 
@@ -31,6 +32,11 @@ def convolved_size(
             f" {tuple(dilation)} on a {tuple(input_size)} map with padding {tuple(padding)}"
         )
     return height, width
+
+
+def across_groups(**dims: int) -> AdjustedFold:
+    """The fold for mapped weights, as in an ensemble: each slice becomes further groups of one convolution."""
+    return AdjustedFold(lambda arguments, slices: {"groups": arguments["groups"] * slices}, **dims)
 
 
 def check_groups(op: str, in_channels: int, out_channels: int, groups: int) -> None:

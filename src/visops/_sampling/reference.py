@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._runtime.memory import sum_dtype
+from .._runtime.onnx import size_from
 from .boxes import COORDINATE_LIMIT, check_images, geometry_dtype
 
 # Elements in a chunk's largest temporary.
@@ -48,7 +49,7 @@ class Axis(NamedTuple):
 
     def band_pixels(self) -> Tensor:
         """``(boxes, bins, width)`` runs of pixels inside the map that hold all those a bin touches."""
-        size, width = self.bin_size(), int(self.band_width().max())
+        size, width = self.bin_size(), room_for(self.band_width())
         low = self.start[:, None] + self.bin_numbers() * size + size.clamp(max=0)
         first = (low.floor() - 1).clamp(0, self.length - width).long()
         return first[..., None] + torch.arange(width, device=first.device)
@@ -81,6 +82,11 @@ def scale_boxes(
     corners = rois[rows, 1:] + rois.new_tensor([0, 0, end_offset, end_offset])
     corners = (corners * as_float32(spatial_scale)).clamp(-COORDINATE_LIMIT, COORDINATE_LIMIT)
     return ScaledBoxes(rows, rois[rows, 0].long(), *corners.unbind(1))
+
+
+def room_for(counts: Tensor) -> int:
+    """The largest count, or 1, as a size. It stays symbolic when the ONNX exporter traces the geometry."""
+    return size_from(counts.max().long().clamp(min=1))
 
 
 def as_float32(number: float) -> float:
@@ -182,7 +188,7 @@ def align_samples(axis: Axis, sampling_ratio: int) -> Samples:
         near = torch.maximum(low, -2 - (-2 - low) % step)
         count = torch.where(per_bin > most, ((low + size - near) / step - 0.5).ceil().clamp(0, most), count)
         low = torch.where(per_bin > most, near, low)
-    number = torch.arange(max(int(count.max()), 1), dtype=low.dtype, device=low.device)
+    number = torch.arange(room_for(count), dtype=low.dtype, device=low.device)
     positions = low[..., None] + (number + 0.5) * size[..., None] / per_bin[..., None].clamp(min=1)
     return Samples(positions, number < count[..., None], per_bin)
 

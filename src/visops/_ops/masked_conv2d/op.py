@@ -9,7 +9,7 @@ from ..._runtime.autograd import Call
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
 from ..._runtime.memory import Layout, is_channels_last
 from ..._runtime.operator import operator
-from ..._sampling.convolution import check_groups, check_operands, convolved_size
+from ..._sampling.convolution import across_groups, check_groups, check_operands, convolved_size
 
 _NAME = "masked_conv2d"
 _SETTINGS = "int[2] padding, int[2] stride, int[2] dilation, int groups"
@@ -21,7 +21,7 @@ Pair = Sequence[int]
     saves=["features", "mask", "weight"],
     constants=["mask"],
     autocast=["features", "weight", "bias"],
-    folds=[{"features": 0, "mask": 0, "output": 0}],
+    folds=[{"features": 0, "mask": 0, "output": 0}, across_groups(features=1, weight=0, bias=0, output=1)],
 )
 def masked_conv2d(
     features: Tensor,
@@ -46,7 +46,7 @@ def masked_conv2d(
     saves=["grad_output", "mask", "weight"],
     constants=["mask"],
     linear_in=["grad_output", "weight"],
-    folds=[{"grad_output": 0, "mask": 0, "output": 0}],
+    folds=[{"grad_output": 0, "mask": 0, "output": 0}, across_groups(grad_output=1, weight=0, output=1)],
 )
 def masked_conv2d_backward_input(
     grad_output: Tensor,
@@ -74,6 +74,7 @@ def masked_conv2d_backward_input(
     " -> (Tensor grad_weight, Tensor grad_bias)",
     saves=["grad_output", "mask", "features"],
     constants=["mask"],
+    folds=[across_groups(grad_output=1, features=1, grad_weight=0, grad_bias=0)],
 )
 def masked_conv2d_backward_weight(
     grad_output: Tensor,

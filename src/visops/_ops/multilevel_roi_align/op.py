@@ -8,7 +8,7 @@ from ..._runtime.autograd import Call
 from ..._runtime.checks import check_same_dtype, check_shape
 from ..._runtime.memory import Layout
 from ..._runtime.operator import operator
-from ..._sampling.boxes import bins_of, check_sampling_ratio, map_gradient_layout, pooled_layout
+from ..._sampling.boxes import across_images, bins_of, check_sampling_ratio, map_gradient_layout, pooled_layout
 
 _NAME = "multilevel_roi_align"
 
@@ -20,7 +20,11 @@ _NAME = "multilevel_roi_align"
     constants=["levels"],
     linear_in=["features"],
     autocast=["features"],
-    folds=[{"features": 1, "output": 1}, {"rois": 0, "levels": 0, "output": 0}],
+    folds=[
+        {"features": 1, "output": 1},
+        {"rois": 0, "levels": 0, "output": 0},
+        across_images("features", "levels", "output"),
+    ],
 )
 def multilevel_roi_align(
     features: list[Tensor],
@@ -46,7 +50,7 @@ def multilevel_roi_align(
     saves=["rois", "levels"],
     constants=["levels"],
     linear_in=["grad_output"],
-    folds=[{"grad_output": 1, "output": 1}],
+    folds=[{"grad_output": 1, "output": 1}, across_images("batch", "grad_output", "levels", "output")],
 )
 def multilevel_roi_align_backward(
     grad_output: Tensor,

@@ -7,7 +7,7 @@ from ..._runtime.autograd import Call
 from ..._runtime.checks import check_same_dtype, check_shape
 from ..._runtime.memory import Layout
 from ..._runtime.operator import operator
-from ..._sampling.boxes import bins_of, map_arguments, map_gradient_layout, pooled_layout
+from ..._sampling.boxes import across_images, bins_of, map_arguments, map_gradient_layout, pooled_layout
 
 
 @operator(
@@ -15,7 +15,7 @@ from ..._sampling.boxes import bins_of, map_arguments, map_gradient_layout, pool
     saves=["features", "rois"],
     linear_in=["features"],
     autocast=["features"],
-    folds=[{"features": 1, "output": 1}, {"rois": 0, "output": 0}],
+    folds=[{"features": 1, "output": 1}, {"rois": 0, "output": 0}, across_images("features", "output")],
 )
 def prroi_pool(features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float) -> Layout:
     return pooled_layout("prroi_pool", features, rois, output_size, spatial_scale)
@@ -25,7 +25,7 @@ def prroi_pool(features: Tensor, rois: Tensor, output_size: Sequence[int], spati
     "(Tensor grad_output, Tensor rois, SymInt[3] map_size, bool channels_last, float spatial_scale) -> Tensor",
     saves=["grad_output", "rois"],
     linear_in=["grad_output"],
-    folds=[{"grad_output": 1, "output": 1}],
+    folds=[{"grad_output": 1, "output": 1}, across_images("map_size", "grad_output", "output")],
 )
 def prroi_pool_backward(
     grad_output: Tensor, rois: Tensor, map_size: Sequence[int], channels_last: bool, spatial_scale: float
@@ -36,7 +36,7 @@ def prroi_pool_backward(
 @operator(
     "(Tensor grad_output, Tensor features, Tensor rois, float spatial_scale) -> Tensor",
     linear_in=["grad_output", "features"],
-    folds=[{"grad_output": 0, "rois": 0, "output": 0}],
+    folds=[{"grad_output": 0, "rois": 0, "output": 0}, across_images("features", "grad_output", "output")],
 )
 def prroi_pool_backward_rois(grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float) -> Layout:
     check_shape("prroi_pool", "grad_output", grad_output, "K", "C", "Ph", "Pw")

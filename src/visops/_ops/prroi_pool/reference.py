@@ -29,7 +29,7 @@ def prroi_pool(
 ) -> None:
     boxes = scale_boxes("prroi_pool", features, rois, spatial_scale)
     output.fill_(torch.nan)
-    sampling.pool(output, features, boxes, *_axes(boxes, output_size, features), _band)
+    sampling.pool(output, features, boxes, *box_axes(boxes, output_size, features), band)
 
 
 def prroi_pool_backward(
@@ -42,15 +42,15 @@ def prroi_pool_backward(
     accumulate: bool = False,
 ) -> None:
     boxes = scale_boxes("prroi_pool", grad_features, rois, spatial_scale)
-    y, x = _axes(boxes, grad_output.shape[2:], grad_features)
-    sampling.spread(grad_features, grad_output, boxes, y, x, _band, accumulate)
+    y, x = box_axes(boxes, grad_output.shape[2:], grad_features)
+    sampling.spread(grad_features, grad_output, boxes, y, x, band, accumulate)
 
 
 def prroi_pool_backward_rois(
     grad_rois: Tensor, grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float
 ) -> None:
     boxes = scale_boxes("prroi_pool", features, rois, spatial_scale)
-    y, x = _axes(boxes, grad_output.shape[2:], features)
+    y, x = box_axes(boxes, grad_output.shape[2:], features)
     grad_rois.zero_()
     for chunk in sampling.band_chunks(y, x, features.shape[1]):
         rows, columns = _tents(y.take(chunk)), _tents(x.take(chunk))
@@ -67,14 +67,14 @@ def prroi_pool_backward_rois(
         grad_rois[boxes.rows[chunk], 1:] = (by_corner * sampling.as_float32(spatial_scale)).to(grad_rois.dtype)
 
 
-def _axes(boxes: ScaledBoxes, bins: Sequence[int], feature_map: Tensor) -> tuple[Axis, Axis]:
+def box_axes(boxes: ScaledBoxes, bins: Sequence[int], feature_map: Tensor) -> tuple[Axis, Axis]:
     return (
         Axis(boxes.y1, (boxes.y2 - boxes.y1).clamp(min=0), bins[0], feature_map.shape[2]),
         Axis(boxes.x1, (boxes.x2 - boxes.x1).clamp(min=0), bins[1], feature_map.shape[3]),
     )
 
 
-def _band(axis: Axis) -> Band:
+def band(axis: Axis) -> Band:
     tents = _tents(axis)
     return Band(tents.pixels, tents.weights)
 

@@ -8,6 +8,7 @@ from ..._runtime.checks import check_float, check_same_dtype, check_shape
 from ..._runtime.memory import Layout
 from ..._runtime.operator import operator
 from ..._sampling.boxes import (
+    across_images,
     bins_of,
     check_sampling_ratio,
     geometry_dtype,
@@ -25,7 +26,7 @@ _ARGUMENTS = "(Tensor input, Tensor rois, int[2] output_size, float spatial_scal
     saves=["rois"],
     linear_in=["input"],
     autocast=["input"],
-    folds=[{"input": 1, "output": 1}, {"rois": 0, "output": 0}],
+    folds=[{"input": 1, "output": 1}, {"rois": 0, "output": 0}, across_images("input", "output")],
 )
 def roi_align(
     input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
@@ -39,7 +40,7 @@ def roi_align(
     " int sampling_ratio, bool aligned) -> Tensor",
     saves=["rois"],
     linear_in=["grad_output"],
-    folds=[{"grad_output": 1, "output": 1}],
+    folds=[{"grad_output": 1, "output": 1}, across_images("map_size", "grad_output", "output")],
 )
 def roi_align_backward(
     grad_output: Tensor,
@@ -62,6 +63,7 @@ def roi_align_backward(
     folds=[
         {"input": 1, "output": 1, "winner_y": 1, "winner_x": 1},
         {"rois": 0, "output": 0, "winner_y": 0, "winner_x": 0},
+        across_images("input", "output", "winner_y", "winner_x"),
     ],
 )
 def roi_align_max(
@@ -82,7 +84,10 @@ def roi_align_max(
     saves=["rois", "winner_y", "winner_x"],
     constants=["winner_y", "winner_x"],
     linear_in=["grad_output"],
-    folds=[{"grad_output": 1, "winner_y": 1, "winner_x": 1, "output": 1}],
+    folds=[
+        {"grad_output": 1, "winner_y": 1, "winner_x": 1, "output": 1},
+        across_images("map_size", "grad_output", "winner_y", "winner_x", "output"),
+    ],
 )
 def roi_align_max_backward(
     grad_output: Tensor, rois: Tensor, winner_y: Tensor, winner_x: Tensor, map_size: Sequence[int], channels_last: bool

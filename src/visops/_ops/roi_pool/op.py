@@ -8,7 +8,7 @@ from ..._runtime.autograd import Call
 from ..._runtime.checks import check_shape
 from ..._runtime.memory import Layout
 from ..._runtime.operator import operator
-from ..._sampling.boxes import map_arguments, map_gradient_layout, pooled_layout
+from ..._sampling.boxes import across_images, map_arguments, map_gradient_layout, pooled_layout
 from . import reference
 
 
@@ -18,7 +18,11 @@ from . import reference
     saves=["rois", "argmax"],
     constants=["rois", "argmax"],
     autocast=["input"],
-    folds=[{"input": 1, "output": 1, "argmax": 1}, {"rois": 0, "output": 0, "argmax": 0}],
+    folds=[
+        {"input": 1, "output": 1, "argmax": 1},
+        {"rois": 0, "output": 0, "argmax": 0},
+        across_images("input", "output", "argmax"),
+    ],
 )
 def roi_pool(
     input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, caffe_bins: bool
@@ -36,7 +40,7 @@ def roi_pool(
     saves=["rois", "argmax"],
     constants=["rois", "argmax"],
     linear_in=["grad_output"],
-    folds=[{"grad_output": 1, "argmax": 1, "output": 1}],
+    folds=[{"grad_output": 1, "argmax": 1, "output": 1}, across_images("map_size", "grad_output", "argmax", "output")],
 )
 def roi_pool_backward(
     grad_output: Tensor, rois: Tensor, argmax: Tensor, map_size: Sequence[int], channels_last: bool

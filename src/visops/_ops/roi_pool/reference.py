@@ -20,12 +20,12 @@ def roi_pool(
 ) -> None:
     _, channels, height, width = input.shape
     boxes = scale_boxes("roi_pool", input, rois, spatial_scale, end_offset=0 if caffe_bins else 1)
-    y = _axis(boxes.y1, boxes.y2, output_size[0], height, caffe_bins)
-    x = _axis(boxes.x1, boxes.x2, output_size[1], width, caffe_bins)
+    y = box_axis(boxes.y1, boxes.y2, output_size[0], height, caffe_bins)
+    x = box_axis(boxes.x1, boxes.x2, output_size[1], width, caffe_bins)
     output.fill_(torch.nan)
     argmax.fill_(-1)
     for chunk in sampling.band_chunks(y, x, channels):
-        (rows, has_rows), (columns, has_columns) = _cells(y.take(chunk), caffe_bins), _cells(x.take(chunk), caffe_bins)
+        (rows, has_rows), (columns, has_columns) = cells(y.take(chunk), caffe_bins), cells(x.take(chunk), caffe_bins)
         images, ys, xs = sampling.patch_index(boxes.images[chunk], rows, columns)
         largest, place = input.permute(0, 2, 3, 1)[images, ys, xs].flatten(3, 4).max(dim=3)
         pixel = (ys * width + xs).flatten(3, 4).gather(3, place)
@@ -65,7 +65,7 @@ def read_argmax(input: Tensor, rois: Tensor, argmax: Tensor) -> Tensor:
     return input.flatten(2)[images, channels, argmax.long().clamp(min=0)].where(argmax >= 0, 0)
 
 
-def _axis(low: Tensor, high: Tensor, bins: int, length: int, caffe_bins: bool) -> Axis:
+def box_axis(low: Tensor, high: Tensor, bins: int, length: int, caffe_bins: bool) -> Axis:
     if not caffe_bins:
         return Axis(low, high - low, bins, length)
     start = _round_away(low)
@@ -76,7 +76,7 @@ def _round_away(value: Tensor) -> Tensor:
     return value.trunc() + (2 * value.frac()).trunc()
 
 
-def _cells(axis: Axis, caffe_bins: bool) -> tuple[Tensor, Tensor]:
+def cells(axis: Axis, caffe_bins: bool) -> tuple[Tensor, Tensor]:
     """Each bin's pixels, the last repeated to fill ``(boxes, bins, band)``, and whether it has any."""
     start, size, number = axis.start[:, None], axis.bin_size(), axis.bin_numbers()
     if caffe_bins:
@@ -84,6 +84,6 @@ def _cells(axis: Axis, caffe_bins: bool) -> tuple[Tensor, Tensor]:
     else:
         first, stop = (number * size + start).floor(), ((number + 1) * size + start).ceil()
     first, stop = first.clamp(0, axis.length).long(), stop.clamp(0, axis.length).long()
-    steps = torch.arange(max(int((stop - first).max()), 1), device=first.device)
+    steps = torch.arange(sampling.room_for(stop - first), device=first.device)
     pixels = torch.minimum(first[..., None] + steps, stop[..., None] - 1).clamp(0, axis.length - 1)
     return pixels, (stop > first) & (axis.extent[:, None] > 0)

@@ -12,13 +12,13 @@ def tin_shift(output: Tensor, input: Tensor, shift: Tensor, reverse: bool) -> No
 
 
 def tin_shift_blend(output: Tensor, input: Tensor, shift: Tensor) -> None:
-    steps, fraction = _split(shift, input)
+    steps, fraction = split(shift, input)
     near, far = _shifted(input, steps), _shifted(input, steps + 1)
     output.copy_(((1 - fraction) * near + (fraction * far).where(fraction != 0, 0)).flatten(2, 3))
 
 
 def tin_shift_blend_backward_shift(grad_shift: Tensor, grad_output: Tensor, input: Tensor, shift: Tensor) -> None:
-    steps, _ = _split(shift, input)
+    steps, _ = split(shift, input)
     slope = _shifted(input, steps + 1).to(sum_dtype(input.dtype)) - _shifted(input, steps)
     grad_shift.copy_((slope * grad_output.unflatten(2, slope.shape[2:4])).sum(dim=(1, 3, 4)).where(~shift.isnan(), 0))
 
@@ -32,7 +32,7 @@ def _shifted(input: Tensor, steps: Tensor) -> Tensor:
     return grouped.gather(1, sources.where(exists, 0).expand(grouped.shape)).where(exists, 0)
 
 
-def _split(shift: Tensor, input: Tensor) -> tuple[Tensor, Tensor]:
+def split(shift: Tensor, input: Tensor) -> tuple[Tensor, Tensor]:
     frames = input.shape[1]
     shift = shift.to(sum_dtype(shift.dtype)).clamp(-frames - 1, frames)
     fraction = (shift - shift.floor()).to(sum_dtype(input.dtype))
