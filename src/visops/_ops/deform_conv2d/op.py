@@ -185,3 +185,13 @@ def _(call: Call, weight: Tensor | None, bias: Tensor | None) -> dict[str, Any]:
     if "grad_output" in call.needs:
         gradients["grad_output"] = _convolve(call, call.input, call.mask, weight, bias)
     return gradients
+
+
+def _operations(weight: Tensor, offset: Tensor) -> int:
+    """The matrix product's, as for an ordinary convolution."""
+    return 2 * weight.numel() * offset.shape[0] * offset.shape[2] * offset.shape[3]
+
+
+deform_conv2d.flops(lambda call: _operations(call.weight, call.offset))
+deform_conv2d_backward_input.flops(lambda call: _operations(call.weight, call.offset))
+deform_conv2d_backward_weight.flops(lambda call: _operations(call.grad_weight, call.offset))

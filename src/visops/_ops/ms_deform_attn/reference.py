@@ -6,7 +6,7 @@ from torch import Tensor
 from ..._runtime.memory import sum_dtype
 from ..._sampling.bilinear.reference import Points, locate
 from ..._sampling.reference import CHUNK
-from .levels import check_levels
+from .levels import LONGEST_SIDE, check_levels
 
 
 def ms_deform_attn(
@@ -47,11 +47,8 @@ def _table(value: Tensor) -> Tensor:
 
 
 def _levels_fit(value: Tensor, shapes: Tensor, starts: Tensor) -> Tensor:
-    heights, widths = shapes.unbind(1)
-    room = value.shape[1] - starts
-    # A product of the sides could overflow.
-    fits = (widths == 0) | (heights <= room // widths.clamp(min=1))
-    return (fits & (heights >= 0) & (widths >= 0) & (starts >= 0) & (room >= 0)).all()
+    has_sides = ((shapes >= 0) & (shapes <= LONGEST_SIDE)).all()
+    return has_sides & ((starts >= 0) & (shapes[:, 0] * shapes[:, 1] <= value.shape[1] - starts)).all()
 
 
 def _chunks(value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor) -> Iterator[tuple[slice, Points]]:
