@@ -62,12 +62,12 @@ class Derivatives:
 
         return register
 
-    def record(self, run: Callable[..., Any], args: Sequence[Any]) -> Any:
+    def record(self, run: Callable[..., Any], args: Sequence[Any], may_have_tangents: bool) -> Any:
         """Return ``run(*args)``, as a node of the autograd graph if one is wanted."""
-        if not self._is_differentiated(args):
+        if not self._variables or not (may_have_tangents or self._wants_gradient(args)):
             return run(*args)
         variables = [tensor for position in self._variables for tensor in _as_list(args[position])]
-        outputs = self._node.apply((run, args), *variables)
+        outputs = self._node.apply((run, args, may_have_tangents), *variables)
         return list(outputs) if self._returns_list else outputs
 
     def dispatch(self, keys: torch._C.DispatchKeySet, *args: Any) -> Any:
@@ -84,23 +84,22 @@ class Derivatives:
                 return self._op.overload.redispatch(keys & torch._C._after_autograd_keyset, *args)
 
         with enable_single_level_autograd_function():
-            return self.record(below_autograd, args)
+            # A compiled graph opens its dual level without telling forward_ad, so only the node can look for tangents.
+            return self.record(below_autograd, args, forward_mode)
 
-    def _is_differentiated(self, args: Sequence[Any]) -> bool:
-        if forward_ad._current_level >= 0:
-            return bool(self._variables)
+    def _wants_gradient(self, args: Sequence[Any]) -> bool:
         return torch.is_grad_enabled() and torch._C._any_requires_grad(*[args[i] for i in self._variables])
 
-    def _forward(self, ctx: Any, deferred: tuple[Callable[..., Any], Sequence[Any]], *variables: Any) -> Any:
-        run, args = deferred
+    def _forward(self, ctx: Any, deferred: tuple[Callable[..., Any], Sequence[Any], bool], *variables: Any) -> Any:
+        run, args, may_have_tangents = deferred
         result = run(*args)
         values = self._op.by_name(args, result)
         ctx.backend = backends.chosen.get()
         ctx.layouts = {name: _without_data(value) for name, value in values.items()}
-        ctx.set_materialize_grads(self._returns_list)
+        ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(*(values[name] for name in self._op.output_names if name in self._constants))
         ctx.save_for_backward(*(values[name] for name in self._saves))
-        if forward_ad._current_level >= 0:
+        if may_have_tangents:
             ctx.save_for_forward(*(tensor for name in self._tangent_reads() for tensor in _as_list(values[name])))
         return tuple(result) if self._returns_list else result
 
@@ -108,8 +107,12 @@ class Derivatives:
         if not self._returns_list:
             named = zip(self._op.output_names, grads, strict=True)
             grads = tuple(grad for name, grad in named if name not in self._constants)
-        if all(grad is None for grad in grads):
+        given = next((grad for grad in grads if grad is not None), None)
+        if given is None:
             return (None,) * len(ctx.needs_input_grad)
+        if self._returns_list:
+            pairs = zip(grads, ctx.layouts[self._op.output_names[0]], strict=True)
+            grads = tuple(given.new_zeros(layout.shape) if grad is None else grad for grad, layout in pairs)
         names = [self._op.input_names[position] for position in self._variables]
         call = Call(**ctx.layouts | dict(zip(self._saves, ctx.saved_tensors, strict=True)))
         needed = _regroup(ctx.needs_input_grad[1:], names, ctx.layouts)

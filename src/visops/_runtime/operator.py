@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from . import backends, flops, memory, onnx
 from .autograd import Call, Derivatives
@@ -87,7 +88,7 @@ class Operator:
 
     def __call__(self, *args: Any) -> Any:
         if not torch.compiler.is_compiling() and self._needs_no_dispatch(args):
-            return self.derivatives.record(self._run, args)
+            return self.derivatives.record(self._run, args, forward_ad._current_level >= 0)
         for name, tensor in self._tensors(args):
             check_tensor(self.name, name, tensor)
         if onnx.is_exporting(self.name):

@@ -5,6 +5,7 @@ import torch
 import visops
 
 from ..cases import Case, Recording
+from ..modules import ModuleCase
 
 
 def _case(name, channels, weight_shape, mask_shape, share, bias=True, **settings):
@@ -28,3 +29,13 @@ CASES = [
     ),
 ]
 RECORDINGS = [Recording("masked_conv2d", visops.masked_conv2d)]
+MODULES = [
+    ModuleCase(
+        "MaskedConv2d",
+        lambda: visops.MaskedConv2d(3, 4, 3, padding=1),
+        lambda: (torch.randn(2, 3, 5, 6), torch.rand(2, 5, 6) < 0.3),
+        ("weight", "bias"),
+    )
+]
+# Calls of the operators that no case reaches.
+OTHER_CALLS = [lambda: visops.masked_conv2d(torch.ones(1, 1, 4, 4), torch.zeros(1, 4, 4), torch.ones(1, 1, 3, 3))]

@@ -5,6 +5,7 @@ import torch
 import visops
 
 from ..cases import Case, random_rois
+from ..modules import ModuleCase
 
 
 def _make():
@@ -14,3 +15,10 @@ def _make():
 
 _call = partial(visops.multilevel_roi_align, output_size=(2, 3), spatial_scales=(0.5, 0.25, 0.125), finest_scale=4)
 CASES = [Case("multilevel_roi_align", _call, _make, ("features",), ("features",), ("features",))]
+MODULES = [
+    ModuleCase(
+        "MultiLevelRoIAlign",
+        lambda: visops.MultiLevelRoIAlign(2, (0.5, 0.25, 0.125), finest_scale=4),
+        lambda: tuple(CASES[0].inputs().values()),
+    )
+]

@@ -3,6 +3,7 @@ from functools import partial
 import visops
 
 from ..cases import Case, Recording, pooling_inputs
+from ..modules import ModuleCase
 
 
 def _case(name, channels, **settings):
@@ -18,3 +19,7 @@ CASES = [
     _case("max_adaptive", 32, output_size=3, pool_mode="max", aligned=False),
 ]
 RECORDINGS = [Recording("roi_align", visops.roi_align, gradients={"input": "grad_input"})]
+MODULES = [
+    ModuleCase("RoIAlign", lambda: visops.RoIAlign(2, 0.5), lambda: tuple(CASES[1].inputs().values())),
+    ModuleCase("RoIAlign-max", lambda: visops.RoIAlign(2, 0.5, 2, "max"), lambda: tuple(CASES[1].inputs().values())),
+]

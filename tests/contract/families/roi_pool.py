@@ -3,6 +3,7 @@ from functools import partial
 import visops
 
 from ..cases import Case, Recording, pooling_inputs
+from ..modules import ModuleCase
 
 
 def _case(name, channels, **settings):
@@ -12,3 +13,4 @@ def _case(name, channels, **settings):
 
 CASES = [_case("mmcv", 19, output_size=(3, 4)), _case("caffe", 32, output_size=2, bins="caffe")]
 RECORDINGS = [Recording("roi_pool", visops.roi_pool, gradients={"input": "grad_input"}, exact=("output",))]
+MODULES = [ModuleCase("RoIPool", lambda: visops.RoIPool(2, bins="caffe"), lambda: tuple(CASES[0].inputs().values()))]

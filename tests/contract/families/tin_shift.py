@@ -3,6 +3,7 @@ import torch
 import visops
 
 from ..cases import Case, Recording
+from ..modules import ModuleCase
 
 
 def _case(name, shape, shift, variables):
@@ -19,3 +20,4 @@ CASES = [
 ]
 _ADJOINT = "adjoint_grad_input"
 RECORDINGS = [Recording("tin_shift", visops.tin_shift, gradients={"input": _ADJOINT}, exact=("output", _ADJOINT))]
+MODULES = [ModuleCase("TINShift", visops.TINShift, lambda: tuple(CASES[2].inputs().values()))]

@@ -17,7 +17,7 @@ def roi_align(
 def roi_align_max(
     input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
 ) -> tuple[Tensor, None, None]:
-    """The RoiAlign node's max mode is another function: it takes the largest weighted corner, not the largest sample."""
+    """The RoiAlign node's max mode is another function: the largest weighted corner, not the largest sample."""
 
     def pool(feature_map: Tensor, box: ScaledBoxes) -> Tensor:
         axes = align_axes(box, output_size, feature_map, aligned)
