@@ -1,0 +1,160 @@
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._runtime.cpu.copying import copy_matrix, fill
+from ..._runtime.cpu.functions import inline
+from ..._runtime.cpu.kernel import kernel
+from ..._runtime.cpu.matmul import multiply, padded
+from ..._runtime.cpu.simd import lanes_for, load, maximum, minimum, one_register, store
+from ..._runtime.cpu.task import scratch
+from ..._runtime.cpu.views import at
+from ..._sampling.cpu.convolution import Geometry, convolve, weight_gradients, window_corner
+from ..._sampling.cpu.filters import SEGMENT_CHANNELS, cut_channels, pack_transposed
+from ..._sampling.cpu.positions import as_rows
+from .cpu_windows import windows
+
+Pair = Sequence[int]
+
+_SLAB_ELEMENTS = 1 << 17
+_TILE_ROWS = 96
+
+
+def masked_conv2d(
+    output: Tensor,
+    features: Tensor,
+    mask: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    padding: Pair,
+    stride: Pair,
+    dilation: Pair,
+    groups: int,
+) -> None:
+    positions = _selected(mask)
+    if _dense_is_faster(len(positions) / mask.numel(), weight, groups):
+        dense = torch.conv2d(features, weight, bias, stride, padding, dilation, groups)
+        torch.where(mask[:, None], dense, dense.new_zeros(()), out=output)
+        return
+    if len(positions) < mask.numel():
+        output.zero_()
+    geometry = Geometry.of(features.shape[2:], mask.shape[1:], weight.shape[2:], padding, stride, dilation)
+    convolve(output, positions, windows(features, positions), geometry, weight, bias, groups)
+
+
+def masked_conv2d_backward_input(
+    grad_features: Tensor,
+    grad_output: Tensor,
+    mask: Tensor,
+    weight: Tensor,
+    input_size: Pair,
+    channels_last: bool,
+    padding: Pair,
+    stride: Pair,
+    dilation: Pair,
+    groups: int,
+) -> None:
+    positions = _selected(mask)
+    images, channels, height, width = grad_features.shape
+    geometry = Geometry.of(input_size, mask.shape[1:], weight.shape[2:], padding, stride, dilation)
+    segments = cut_channels(channels, groups)
+    bands = min(height, -(-height * width * SEGMENT_CHANNELS // _SLAB_ELEMENTS))
+    operands = as_rows(grad_output, positions), positions, pack_transposed(weight, groups, segments), segments
+    _input_gradient(len(segments) * images * bands, grad_features.flatten(2), *operands, geometry, groups, bands)
+
+
+def masked_conv2d_backward_weight(
+    grad_weight: Tensor,
+    grad_bias: Tensor,
+    grad_output: Tensor,
+    mask: Tensor,
+    features: Tensor,
+    kernel_size: Pair,
+    padding: Pair,
+    stride: Pair,
+    dilation: Pair,
+    groups: int,
+) -> None:
+    positions = _selected(mask)
+    geometry = Geometry.of(features.shape[2:], mask.shape[1:], kernel_size, padding, stride, dilation)
+    weight_gradients(grad_weight, grad_bias, grad_output, positions, windows(features, positions), geometry, groups)
+
+
+def _selected(mask: Tensor) -> Tensor:
+    return mask.flatten().nonzero()[:, 0]
+
+
+def _dense_is_faster(share: float, weight: Tensor, groups: int) -> bool:
+    """Whether PyTorch's convolution of every position beats ours of a share of them.
+
+    Ours matches its rate in float32 when a group fills whole vectors. It falls behind for narrow groups, such as a
+    depthwise convolution's, and where the processor multiplies bfloat16 itself.
+    """
+    if groups > 1:
+        narrowest = min(weight.shape[0] // groups, weight.shape[1])
+        if share * lanes_for(weight.dtype).count > narrowest:
+            return True
+    return weight.dtype == torch.bfloat16 and share > 0.5 and torch.cpu._is_avx512_bf16_supported()
+
+
+@kernel
+def _input_gradient(
+    task: Any,
+    planes: Any,
+    grads: Any,
+    positions: Any,
+    packed: Any,
+    segments: Any,
+    geometry: Geometry,
+    groups: int,
+    bands: int,
+) -> None:
+    """An item owns a band of one image's rows in one segment."""
+    real, images, filters, (height, width) = grads.dtype, planes.shape[0], grads.shape[1] // groups, geometry.input
+    slab = scratch(task, real, (height // bands + 1) * width * SEGMENT_CHANNELS)
+    shares, corners = scratch(task, real, _TILE_ROWS * SEGMENT_CHANNELS), scratch(task, (0, 0), _TILE_ROWS)
+    for item in task:
+        number, image, band = item // bands // images, item // bands % images, item % bands
+        segment, top, bottom = segments[number], band * height // bands, (band + 1) * height // bands
+        channels, pixels = padded(segment.channels, real), (bottom - top) * width
+        fill(slab, pixels * channels, 0)
+        for u in range(geometry.kernel[0]):
+            first, stop = (
+                _first_reaching(positions, geometry, image, u, top),
+                _first_reaching(positions, geometry, image, u, bottom),
+            )
+            for begin in range(first, stop, _TILE_ROWS):
+                rows, left = minimum(_TILE_ROWS, stop - begin), at(grads, begin, segment.group * filters)
+                for row in range(rows):
+                    corners[row] = window_corner(geometry, positions[begin + row])[1:]
+                # A pixel's earlier positions reach it by later taps, so this order is the same however tiles fall.
+                for v in range(geometry.kernel[1] - 1, -1, -1):
+                    right = at(packed, number, u * geometry.kernel[1] + v)
+                    multiply(shares, left, grads.strides, right, rows, filters, channels, False)
+                    for row in range(rows):
+                        y, x = corners[row][0] + u * geometry.dilation[0], corners[row][1] + v * geometry.dilation[1]
+                        if 0 <= x < width:
+                            _add(slab + ((y - top) * width + x) * channels, shares + row * channels, channels)
+        to = at(planes, image, segment.channel, top * width)
+        copy_matrix(to, planes.strides[1:], slab, (1, channels), segment.channels, pixels)
+
+
+@inline
+def _first_reaching(positions: Any, geometry: Geometry, image: int, u: int, y: int) -> int:
+    """The first of an image's selected positions whose kernel row `u` lies on input row `y` or below."""
+    output_row = -((u * geometry.dilation[0] - geometry.padding[0] - y) // geometry.stride[0])
+    wanted = (image * geometry.output[0] + minimum(maximum(output_row, 0), geometry.output[0])) * geometry.output[1]
+    low, high = 0, positions.shape[0]
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if positions[middle] < wanted else (low, middle)
+    return low
+
+
+@inline
+def _add(sums: Any, values: Any, count: int) -> None:
+    lanes = one_register(sums.dtype)
+    for i in range(0, count, lanes.count):
+        store(sums + i, load(sums + i, lanes) + load(values + i, lanes))
