@@ -1,0 +1,92 @@
+"""How the demo's results are drawn."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.patches import Rectangle
+from torch import Tensor
+
+from .scenes import BINS, Results
+
+_FORMATS = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".pdf", ".svg")
+_BOX_COLOURS = ("#00d0ff", "#ffd500", "#ff3df2")
+
+
+def check_destination(out: Path, photo: Path | None) -> None:
+    if out.suffix.lower() not in _FORMATS:
+        raise ValueError(f"--out must end in one of {' '.join(_FORMATS)}, got {out}")
+    if not out.parent.is_dir():
+        raise ValueError(f"--out must be in a folder that exists, got {out}")
+    if photo and out.resolve() == photo.resolve():
+        raise ValueError(f"--out must not be the photo itself, got {out}")
+
+
+def draw(results: Results) -> Figure:
+    figure = Figure(figsize=(10.5, 5.6), dpi=100, layout="constrained")
+    grid = figure.add_gridspec(2, 3, hspace=0.04, wspace=0.02)
+
+    def panel(place: Any, title: str) -> SubFigure:
+        part = figure.add_subfigure(place)
+        part.suptitle(title, size=11)
+        return part
+
+    _boxes(panel(grid[0, 0], "Three boxes on a photo\n(the smallest has fewer pixels than bins)"), results)
+    _crops(panel(grid[0, 1], f"The same boxes through three\npoolings, to {BINS} x {BINS} bins"), results)
+    _pull(panel(grid[0, 2], "prroi_pool's coordinate gradient\npulls a box onto its target"), results)
+    _masked(panel(grid[1, 0], "masked_conv2d: an edge filter,\ncomputed only under the mask"), results)
+    _clips(panel(grid[1, 1:], "tin_shift: red moves one frame later\nand blue one frame earlier"), results)
+    return figure
+
+
+def _boxes(panel: SubFigure, results: Results) -> None:
+    axes = _show(panel.subplots(), results.photo)
+    for box, colour in zip(results.boxes, _BOX_COLOURS, strict=True):
+        _outline(axes, box, edgecolor=colour, linewidth=2)
+
+
+def _crops(panel: SubFigure, results: Results) -> None:
+    columns = panel.subplots(len(results.boxes), len(results.crops)).T
+    for column, (name, crops) in zip(columns, results.crops.items(), strict=True):
+        column[-1].set_xlabel(name)
+        for axes, crop, colour in zip(column, crops, _BOX_COLOURS, strict=True):
+            _show(axes, crop, interpolation="nearest").spines[:].set(visible=True, color=colour, linewidth=2.5)
+
+
+def _pull(panel: SubFigure, results: Results) -> None:
+    axes, path = _show(panel.subplots(), results.photo * 0.7), results.pull.path
+    for box in path[4:60:6]:
+        _outline(axes, box, edgecolor="white", linewidth=0.7, alpha=0.6)
+    _outline(axes, path[0], edgecolor="#ff4d4d", linewidth=2, label="start")
+    _outline(axes, path[-1], edgecolor="#35e06b", linewidth=3, label=f"after {len(path) - 1} steps")
+    _outline(axes, results.pull.target, edgecolor="white", linewidth=1.2, linestyle=(0, (3, 3)), label="target")
+    axes.legend(loc="lower right", fontsize=9, facecolor="black", labelcolor="white", edgecolor="none")
+
+
+def _masked(panel: SubFigure, results: Results) -> None:
+    edges = results.edges.new_tensor(colormaps["inferno"](results.edges.clamp(max=1).pow(0.8).numpy())[..., :3])
+    _show(panel.subplots(), edges.permute(2, 0, 1).where(results.mask, results.photo * 0.45 + 0.55))
+
+
+def _clips(panel: SubFigure, results: Results) -> None:
+    rows = panel.subplots(2, len(results.clip))
+    for row, clip, name in zip(rows, (results.clip, results.shifted), ("clip", "shifted"), strict=True):
+        row[0].set_ylabel(name)
+        for axes, frame in zip(row, clip, strict=True):
+            _show(axes, frame)
+    for number, axes in enumerate(rows[-1]):
+        axes.set_xlabel(f"frame {number}")
+
+
+def _show(axes: Axes, image: Tensor, **style: Any) -> Axes:
+    axes.imshow(image.permute(1, 2, 0).clamp(0, 1).numpy(), **style)
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set_visible(False)
+    return axes
+
+
+def _outline(axes: Axes, box: Tensor, **style: Any) -> None:
+    x1, y1, x2, y2 = box.tolist()
+    axes.add_artist(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, **style))

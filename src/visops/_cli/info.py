@@ -1,0 +1,84 @@
+"""``visops info``: what a bug report needs."""
+
+import importlib.util
+import os
+import platform
+import textwrap
+
+import torch
+
+from .. import __version__
+from .._runtime import backends
+from ..compat.mmcv._extension import implemented_and_missing
+from . import cache
+
+
+def run() -> None:
+    implemented, missing = implemented_and_missing()
+    rows = {
+        "visops": __version__,
+        "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        "torch": torch.__version__,
+        "numba": _version("numba"),
+        "triton": _version("triton"),
+        "processor": _processor(),
+        "threads": str(torch.get_num_threads()),
+        "kernel cache": cache.obstacle() or cache.summary(),
+        "reference back end": "ready, on any device",
+        "numba back end": _state("numba", "cpu", "the CPU"),
+        "triton back end": _triton_state(),
+        "VISOPS_BACKEND": os.environ.get("VISOPS_BACKEND") or "not set, so the device decides",
+        "mmcv._ext": _mmcv_state(),
+        f"  implemented ({len(implemented)})": _wrapped(implemented),
+        f"  missing ({len(missing)})": _wrapped(missing),
+    }
+    for name, value in rows.items():
+        print(f"{name:<20}{textwrap.indent(value, ' ' * 20).lstrip()}")
+
+
+def _version(module: str) -> str:
+    # Triton's distribution goes by several names.
+    return importlib.import_module(module).__version__ if _imports(module) else "not available"
+
+
+def _imports(module: str) -> bool:
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        return False
+    return True
+
+
+def _processor() -> str:
+    if not _imports("numba"):
+        return "unknown without Numba"
+    from .._runtime.cpu import target
+
+    return f"{target.CPU_NAME}, {8 * target.REGISTER_BYTES}-bit vectors"
+
+
+def _state(backend: str, device_type: str, place: str) -> str:
+    reason = backends.obstacle(backend, device_type)
+    return f"unavailable: {reason}" if reason else f"ready, on {place}"
+
+
+def _triton_state() -> str:
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        return _state("triton", "cpu", "Triton's interpreter")
+    if not torch.cuda.is_available():
+        return "unavailable: PyTorch finds no GPU"
+    return _state("triton", "cuda", torch.cuda.get_device_name())
+
+
+def _mmcv_state() -> str:
+    try:
+        spec = importlib.util.find_spec("mmcv._ext")
+    except ImportError as error:
+        return f"unused: mmcv cannot be imported ({error})"
+    if spec is None:
+        return "not supplied" + ": VISOPS_MMCV is 0" * (os.environ.get("VISOPS_MMCV") == "0")
+    return "supplied by visops" if spec.origin == "visops" else f"mmcv's own, {spec.origin}"
+
+
+def _wrapped(names: list[str]) -> str:
+    return textwrap.fill(" ".join(names), width=100)
