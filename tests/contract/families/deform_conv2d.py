@@ -5,6 +5,7 @@ import torch
 import visops
 
 from ..cases import Case, Recording
+from ..modules import ModuleCase
 
 
 def _case(name, channels, weight_shape, size, modulated, deform_groups=1, **settings):
@@ -39,4 +40,23 @@ RECORDINGS = [
         (visops.deform_conv2d, ("input", "offset", "weight")),
         (visops.modulated_deform_conv2d, ("input", "offset", "mask", "weight", "bias")),
     )
+]
+
+
+def _module(name, plane_counts, *state_keys):
+    def build():
+        module = getattr(visops, name)(4, 6, 3, padding=1, groups=2)
+        for parameter in module.parameters():
+            torch.nn.init.normal_(parameter, std=0.2)
+        return module
+
+    return ModuleCase(name, build, lambda: tuple(torch.randn(2, n, 5, 6) for n in (4, *plane_counts)), state_keys)
+
+
+_PREDICTOR = "conv_offset.weight", "conv_offset.bias"
+MODULES = [
+    _module("DeformConv2d", [18], "weight"),
+    _module("ModulatedDeformConv2d", [18, 9], "weight", "bias"),
+    _module("DeformConv2dPack", [], "weight", *_PREDICTOR),
+    _module("ModulatedDeformConv2dPack", [], "weight", "bias", *_PREDICTOR),
 ]

@@ -3,8 +3,9 @@ import torch
 import visops
 
 from ..cases import Case, Recording
+from ..modules import ModuleCase
 
-_VARIABLES = ("value", "sampling_locations", "attention_weights")
+VARIABLES = ("value", "sampling_locations", "attention_weights")
 
 
 def attention_inputs(shapes, batch, queries, heads, channels, points):
@@ -26,11 +27,27 @@ def _case(name, *sizes):
         return attention_inputs(*sizes)
 
     linear = ("value", "attention_weights")
-    return Case(f"ms_deform_attn-{name}", visops.ms_deform_attn, make, ("value",), _VARIABLES, linear, False)
+    return Case(f"ms_deform_attn-{name}", visops.ms_deform_attn, make, ("value",), VARIABLES, linear, False)
 
 
 CASES = [
     _case("encoder", [(5, 7), (3, 4)], 1, 9, 2, 32, 2),
     _case("odd_sizes", [(4, 3), (1, 5), (2, 1)], 2, 5, 3, 19, 1),
 ]
-RECORDINGS = [Recording("ms_deform_attn", visops.ms_deform_attn, gradients={n: f"grad_{n}" for n in _VARIABLES})]
+RECORDINGS = [Recording("ms_deform_attn", visops.ms_deform_attn, gradients={n: f"grad_{n}" for n in VARIABLES})]
+
+
+def _layer_arguments():
+    levels = torch.tensor([[3, 4], [2, 2]]), torch.tensor([0, 12])
+    return torch.randn(5, 2, 8), None, torch.randn(16, 2, 8), None, None, None, torch.rand(2, 5, 2, 2), *levels
+
+
+_LAYERS = "sampling_offsets", "attention_weights", "value_proj", "output_proj"
+MODULES = [
+    ModuleCase(
+        "MultiScaleDeformableAttention",
+        lambda: visops.MultiScaleDeformableAttention(8, num_heads=2, num_levels=2, num_points=2),
+        _layer_arguments,
+        tuple(f"{layer}.{name}" for layer in _LAYERS for name in ("weight", "bias")),
+    )
+]

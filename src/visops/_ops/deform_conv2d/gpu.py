@@ -64,13 +64,13 @@ class _Convolution:
         self._device, self._dtype = input.device, input.dtype
         window = self.taps, kernel_width, *padding, *stride, *dilation
         channels = deform_groups, self.run, self.runs // groups, self.runs // deform_groups, self.group_outputs
-        self._layer = _Layer(*map(tl.constexpr, (*window, *channels)))
+        self._layer = _Layer(*map(gpu.constant, (*window, *channels)))
 
     def tiles(self, rows: int, channels: int, outputs: int) -> tuple[int, int, int]:
         """A tile's sides within these limits, which hold for tensor cores. Other products need more registers."""
         if self._dtype.itemsize > 2 and gpu.convolution_precision(self._dtype) == "ieee":
             rows, channels, outputs = rows // 2, channels // 2, outputs // 2
-        return rows, gpu.block(self.run, channels, 16), gpu.block(self.group_outputs, outputs, 16)
+        return rows * gpu.TILE_GROWTH, gpu.block(self.run, channels, 16), gpu.block(self.group_outputs, outputs, 16)
 
     def launch(self, kernel: Any, grid: Sequence[int], tiles: tuple[int, int, int], *args: Any) -> None:
         numbers = gpu.sum_type(self._dtype), gpu.convolution_precision(self._dtype)
@@ -79,7 +79,13 @@ class _Convolution:
 
 
 def deform_conv2d(
-    output: Tensor, input: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, bias: Tensor | None, *settings: Any
+    output: Tensor,
+    input: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    weight: Tensor,
+    bias: Tensor | None,
+    *settings: Any,
 ) -> None:
     conv = _Convolution(input, offset, mask, weight.shape, *settings)
     rows, _, outputs = tiles = conv.tiles(64, 32, 128)
@@ -141,7 +147,9 @@ def deform_conv2d_backward_weight(
     out_channels, group_channels = grad_weight.shape[:2]
     dtype = sum_dtype(input.dtype)
     sums = memory.allocate(Layout((splits, out_channels, *kernel_size, group_channels), dtype), input.device)
-    conv.launch(_differentiate_weight, (programs, splits), tiles, sums, _by_channel(grad_output), conv.samples, out_channels)
+    conv.launch(
+        _differentiate_weight, (programs, splits), tiles, sums, _by_channel(grad_output), conv.samples, out_channels
+    )
     grad_weight.copy_(sums.sum(dim=0).permute(0, 3, 1, 2))
     grad_bias.copy_(grad_output.sum(dim=(0, 2, 3), dtype=dtype))
 
@@ -231,7 +239,9 @@ def _differentiate_samples(
             for first_in_group in range(0, layer.group_outputs, OUTPUTS):
                 in_group = first_in_group + tl.arange(0, OUTPUTS)
                 out_channel, has_output = first_output + in_group, in_group < layer.group_outputs
-                grads = tl.load(_at(grad_output, positions, out_channel[None, :]), live & has_output[None, :], other=0.0)
+                grads = tl.load(
+                    _at(grad_output, positions, out_channel[None, :]), live & has_output[None, :], other=0.0
+                )
                 filters = _filters(weight, out_channel[:, None], has_output[:, None], run, in_run, tap, layer)
                 grad_columns = gpu.dot(grads, filters, grad_columns, PRECISION)
             channel, has_channel = run * layer.run + in_run, in_run < layer.run
@@ -271,7 +281,10 @@ def _collect(
     pixels = height * width
     blocks = (pixels + ROWS - 1) // ROWS
     image, pixel = tl.program_id(0) // blocks, tl.program_id(0) % blocks * ROWS + tl.arange(0, ROWS)[:, None]
-    run, in_run = tl.program_id(1) // RUN_TILES, tl.program_id(1) % RUN_TILES * CHANNELS + tl.arange(0, CHANNELS)[None, :]
+    run, in_run = (
+        tl.program_id(1) // RUN_TILES,
+        tl.program_id(1) % RUN_TILES * CHANNELS + tl.arange(0, CHANNELS)[None, :],
+    )
     pointer, by_image, by_channel, by_position = gpu.unpack(grad_output)
 
     total = tl.full((ROWS, CHANNELS), 0, SUM)
@@ -283,7 +296,9 @@ def _collect(
             has_output = in_group < layer.group_outputs
             grads = pointer + image * by_image + out_channel[None, :] * by_channel, by_position, out_height * out_width
             shares = tl.full((ROWS, OUTPUTS), 0, SUM)
-            shares = bilinear.collect(shares, ledger, first_key, pixel, width, pixel < pixels, grads, has_output[None, :])
+            shares = bilinear.collect(
+                shares, ledger, first_key, pixel, width, pixel < pixels, grads, has_output[None, :]
+            )
             filters = _filters(weight, out_channel[:, None], has_output[:, None], run, in_run, tap, layer)
             total = gpu.dot(gpu.narrow(shares, filters.dtype), filters, total, PRECISION)
     to = _at(grad_input, (image, pixel // width, pixel % width), run * layer.run + in_run)
@@ -319,8 +334,12 @@ def _differentiate_weight(
     for block in range(split, (sizes[4] + ROWS - 1) // ROWS, tl.num_programs(1)):
         positions = _positions(block * ROWS, sizes, ROWS)
         points = _locate(samples, positions, run // layer.deform_group_runs, tap, sizes, layer, SUM)
-        columns = bilinear.sample(_map(samples[0], positions[0], run * layer.run + in_run), points, in_run < layer.run, SUM)
-        grads = tl.load(_at(grad_output, positions, out_channel[None, :]), positions[3] & has_output[None, :], other=0.0)
+        columns = bilinear.sample(
+            _map(samples[0], positions[0], run * layer.run + in_run), points, in_run < layer.run, SUM
+        )
+        grads = tl.load(
+            _at(grad_output, positions, out_channel[None, :]), positions[3] & has_output[None, :], other=0.0
+        )
         total = gpu.dot(tl.trans(grads), gpu.narrow(columns, grads.dtype), total, PRECISION)
     first_run = ((split * out_channels + out_channel[:, None]) * layer.taps + tap) * layer.group_runs
     to = sums + (first_run + run % layer.group_runs) * layer.run + in_run
@@ -384,7 +403,7 @@ def _locate(
     plane = deform_group * layer.taps + tap
     y = gpu.load(_at(samples[1], positions, 2 * plane), live)
     x = gpu.load(_at(samples[1], positions, 2 * plane + 1), live)
-    if SUM == tl.float64:
+    if tl.float64 == SUM:
         y, x = y.to(SUM), x.to(SUM)
     tap_row, tap_column = _divmod(tap, layer.kernel_width)
     y += row * layer.stride_y - layer.padding_y + tap_row * layer.dilation_y

@@ -24,7 +24,9 @@ def deform_conv2d(
     deform_groups: int,
 ) -> Tensor:
     """One ``DeformConv`` node, of opset 19. The standard leaves open what a NaN offset does, so none reaches it."""
-    output = op.deform_conv2d.describe(input, offset, mask, weight, bias, padding, stride, dilation, groups, deform_groups)
+    output = op.deform_conv2d.describe(
+        input, offset, mask, weight, bias, padding, stride, dilation, groups, deform_groups
+    )
     dtype = torch.promote_types(torch.promote_types(input.dtype, offset.dtype), torch.float32)
     offset = offset.to(dtype)
     operands = input, weight, offset.where(offset.abs() < _FAR, _FAR), bias, mask

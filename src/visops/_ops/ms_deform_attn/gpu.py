@@ -1,4 +1,4 @@
-"""Deformable attention in Triton. A program takes neighbouring queries of one head, which tend to read the same pixels."""
+"""Deformable attention in Triton. A program takes neighbouring queries of one head, which read the same pixels."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..._runtime import gpu, memory
-from ..._runtime.memory import Layout, sum_dtype
+from ..._runtime import gpu
+from ..._runtime.memory import sum_dtype
 from ..._sampling.bilinear import gpu as bilinear
 from .levels import LONGEST_SIDE, check_levels
 
@@ -58,8 +58,8 @@ def ms_deform_attn_backward(
         grid = batch * heads * gpu.blocks(pixels, options["ROWS"]), gpu.blocks(value.shape[3], options["COLUMNS"])
         gpu.launch(_collect, grid, device, _by_head(grad_value), runs, grads, levels, queries, pixels, **options)
     else:
-        sums = grad_value if grad_value.dtype == dtype else memory.allocate(Layout(value.shape, dtype), device)
-        differentiate(_by_head(sums.zero_()), None)
+        sums = gpu.zeroed_sums(grad_value)
+        differentiate(_by_head(sums), None)
         grad_value.copy_(sums)
 
 
@@ -116,7 +116,7 @@ def _attend(
     for level in range(LEVELS):
         height, width, start = _level(levels, level, fits)
         feature_map = origin + start * stride, width * stride, stride
-        for point in tl.static_range(POINTS):
+        for point in range(POINTS):
             located = _locate(locations, weights, level, point, height, width, query < queries, SUM)
             total += bilinear.sample(feature_map, located, channel < CHANNELS, SUM)
     to, to_stride = _first_row(output, image, head, channel)
@@ -261,7 +261,7 @@ def _locate(
 ) -> tl.tuple:
     location = locations[0] + level * locations[1] + point * locations[2]
     x, y = gpu.load(location, live), gpu.load(location + locations[3], live)
-    if SUM == tl.float64:
+    if tl.float64 == SUM:
         x, y = x.to(SUM), y.to(SUM)
     weight = gpu.load(weights[0] + level * weights[1] + point * weights[2], live)
     return bilinear.locate(y * height - 0.5, x * width - 0.5, height, width, weight, live)
