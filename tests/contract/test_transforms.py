@@ -2,8 +2,11 @@
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.func import grad, jacrev, jvp, vmap
 from torch.utils._pytree import tree_leaves, tree_map
+
+import visops
 
 from .cases import assert_close
 from .programs import CASES, OperatorCalls, assert_same_outputs, differentiable, each, having, lacks, one_per_family
@@ -132,6 +135,18 @@ def test_under_vmap_a_box_cannot_reach_another_slices_image(case, image):
 def test_vmap_raises_where_the_data_decides_the_size(case):
     with pytest.raises((RuntimeError, NotImplementedError)):
         vmap(lambda values: case.call(**values), in_dims=-1)({k: _slices(v) for k, v in case.inputs().items()})
+
+
+@pytest.mark.parametrize("compiler", ["eager", "aot_eager"])
+def test_dual_numbers_inside_a_compiled_function(compiler):
+    def tangent_of(x, rois):
+        with forward_ad.dual_level():
+            output = visops.roi_align(forward_ad.make_dual(x, torch.ones_like(x)), rois, 2, sampling_ratio=2)
+            return forward_ad.unpack_dual(output).tangent
+
+    torch.compiler.reset()
+    compiled = torch.compile(tangent_of, backend=compiler, fullgraph=True)
+    assert_close(compiled(torch.randn(1, 1, 4, 4), torch.tensor([[0.0, 0, 0, 4, 4]])), torch.ones(1, 1, 2, 2))
 
 
 @each(one_per_family([case for case in DIFFERENTIABLE if case.second_order and not lacks(case, "vmap")]))

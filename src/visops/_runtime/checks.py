@@ -24,15 +24,15 @@ def check_same_dtype(op: str, name: str, tensor: Tensor, other_name: str, other:
         raise TypeError(f"{op}: {name} must have the dtype of {other_name}, {other.dtype}, got {tensor.dtype}")
 
 
-def check_shape(op: str, name: str, tensor: Tensor, *sizes: int | str) -> None:
-    """Check a tensor's shape against one entry per dimension: a number must match, and a string names a free size."""
+def check_shape(op: str, name: str, tensor: Tensor, *sizes: int | str) -> torch.Size:
+    """A tensor's shape, checked against one entry per dimension: a number must match, a string names a free size."""
     shape = tensor.shape
     if len(shape) == len(sizes):
         for actual, wanted in zip(shape, sizes):  # noqa: B905
             if type(wanted) is not str and actual != wanted:
                 break
         else:
-            return
+            return shape
     raise ValueError(f"{op}: {name} must have shape ({', '.join(map(str, sizes))}), got {tuple(shape)}")
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
+from torch.autograd import forward_ad, profiler
+from torch.nn import Parameter
 
 from . import backends, flops, memory, onnx
 from .autograd import Call, Derivatives
@@ -28,6 +29,10 @@ def _key_bits(*names: str) -> int:
 _UNUSUAL_KEYS = ~_key_bits(
     "CPU", "CUDA", "BackendSelect", "ADInplaceOrView", "AutogradCPU", "AutogradCUDA", "AutocastCPU", "AutocastCUDA"
 )
+# Every call asks these, so they are looked up once.
+_thread_keys: Any = torch._C._dispatch_tls_local_include_set
+_keys_of: Any = torch._C._dispatch_keys
+_is_autocasting = torch._C._is_any_autocast_enabled
 
 
 class Operator:
@@ -89,8 +94,7 @@ class Operator:
     def __call__(self, *args: Any) -> Any:
         if not torch.compiler.is_compiling() and self._needs_no_dispatch(args):
             return self.derivatives.record(self._run, args, forward_ad._current_level >= 0)
-        for name, tensor in self._tensors(args):
-            check_tensor(self.name, name, tensor)
+        self._check_tensors(args)
         if onnx.is_exporting(self.name):
             return onnx.translate(self, args)
         if self._flop_formula is not None and not torch.compiler.is_compiling():
@@ -115,8 +119,7 @@ class Operator:
 
     def into(self, buffers: Sequence[Tensor], *args: Any, **options: Any) -> None:
         """Write the outputs into a caller's tensors, outside autograd. `options` go to the back end's function."""
-        for name, tensor in self._tensors(args):
-            check_tensor(self.name, name, tensor)
+        self._check_tensors(args)
         device = self._device(args)
         layouts = self.describe(*args)
         layouts = [layouts] if isinstance(layouts, Layout) else layouts
@@ -133,14 +136,12 @@ class Operator:
 
     def _needs_no_dispatch(self, args: Sequence[Any]) -> bool:
         """Whether the dispatcher, which costs more than a small kernel, would only call autograd and the kernel."""
-        keys = torch._C._dispatch_tls_local_include_set().raw_repr()  # type: ignore[attr-defined]
+        keys = _thread_keys().raw_repr()
         for _, tensor in self._tensors(args):
-            if type(tensor) is not Tensor and type(tensor) is not torch.nn.Parameter:
+            if type(tensor) is not Tensor and type(tensor) is not Parameter:
                 return False
-            keys |= torch._C._dispatch_keys(tensor).raw_repr()  # type: ignore[attr-defined]
-        return not (
-            keys & _UNUSUAL_KEYS or torch._C._is_any_autocast_enabled() or torch.autograd.profiler._is_profiler_enabled
-        )
+            keys |= _keys_of(tensor).raw_repr()
+        return not (keys & _UNUSUAL_KEYS or _is_autocasting() or profiler._is_profiler_enabled)
 
     def _run(self, *args: Any) -> Any:
         device = self._device(args)
@@ -157,6 +158,8 @@ class Operator:
         return outputs if is_list else tuple(outputs)
 
     def _autograd_kernel(self, keys: torch._C.DispatchKeySet, *args: Any) -> Any:
+        if self._needs_no_dispatch(args):
+            return self.derivatives.record(self._run, args, forward_ad._is_fwd_grad_enabled())
         # A graph that already holds the operator, such as an ExportedProgram, gets here when the exporter retraces it.
         if onnx.is_exporting(self.name) and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
             return onnx.translate(self, args)
@@ -188,6 +191,10 @@ class Operator:
                 return self.overload(*(lower(arg) if name in self._low_precision else arg for name, arg in named))
 
         return kernel
+
+    def _check_tensors(self, args: Sequence[Any]) -> None:
+        for name, tensor in self._tensors(args):
+            check_tensor(self.name, name, tensor)
 
     def _tensors(self, args: Sequence[Any]) -> Iterator[tuple[str, Any]]:
         for position in self.tensor_positions:

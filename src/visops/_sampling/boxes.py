@@ -49,11 +49,13 @@ def geometry_dtype(features: Tensor, rois: Tensor) -> torch.dtype:
     return torch.float64 if rois.dtype == torch.float64 else sum_dtype(features.dtype)
 
 
-def check_rois(op: str, rois: Tensor, spatial_scale: float = 1.0) -> None:
-    check_shape(op, "rois", rois, "K", 5)
+def check_rois(op: str, rois: Tensor, spatial_scale: float = 1.0) -> int:
+    """Check boxes and their scale, and return how many there are."""
+    count, _ = check_shape(op, "rois", rois, "K", 5)
     check_float(op, "rois", rois)
     if not -3e38 < spatial_scale < 3e38:
         raise ValueError(f"{op}: spatial_scale must be finite in float32, got {spatial_scale}")
+    return count
 
 
 def check_sampling_ratio(op: str, sampling_ratio: int) -> None:
@@ -63,12 +65,11 @@ def check_sampling_ratio(op: str, sampling_ratio: int) -> None:
 
 def pooled_layout(op: str, features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float) -> Layout:
     """Check the arguments that every RoI operator takes, and describe its output."""
-    check_shape(op, "the feature map", features, "N", "C", "H", "W")
+    _, channels, height, width = check_shape(op, "the feature map", features, "N", "C", "H", "W")
     check_float(op, "the feature map", features)
-    check_rois(op, rois, spatial_scale)
-    _, channels, height, width = features.shape
+    count = check_rois(op, rois, spatial_scale)
     _check_sides(op, height, width, output_size)
-    return Layout((rois.shape[0], channels, *output_size), features.dtype, is_channels_last(features))
+    return Layout((count, channels, *output_size), features.dtype, is_channels_last(features))
 
 
 def map_gradient_layout(

@@ -1,0 +1,42 @@
+"""An exported program holds our operators as single nodes, and runs at other sizes in another process."""
+
+import subprocess
+import sys
+
+import torch
+
+from .programs import Program, assert_same_outputs, dynamic_shapes, each, having, one_per_family, resized
+
+_LOAD_AND_RUN = """
+import sys, torch, visops
+program = torch.export.load(sys.argv[1] + "/program.pt2").module()
+torch.save([program(inputs) for inputs in torch.load(sys.argv[1] + "/inputs.pt")], sys.argv[1] + "/outputs.pt")
+"""
+
+
+def _export(cases, **options):
+    inputs = [case.inputs() for case in cases]
+    shapes = [dynamic_shapes(values) for values in inputs]
+    return torch.export.export(Program(*cases), (inputs,), dynamic_shapes=(shapes,), **options)
+
+
+def test_a_saved_program_runs_in_a_new_process(tmp_path):
+    cases = having("export")
+    torch.export.save(_export(cases), tmp_path / "program.pt2")
+    trials = [[resized(case.inputs(), count) for case in cases] for count in (1, 7)]
+    trials.append([resized(values, 0) if "rois" in values else values for values in trials[0]])
+    torch.save(trials, tmp_path / "inputs.pt")
+
+    subprocess.run([sys.executable, "-c", _LOAD_AND_RUN, tmp_path], check=True, timeout=600)
+
+    for inputs, outputs in zip(trials, torch.load(tmp_path / "outputs.pt"), strict=True):
+        for case, values, got in zip(cases, inputs, outputs, strict=True):
+            assert_same_outputs(got, case.call(**values), case.name)
+
+
+@each(one_per_family(having("export")))
+def test_strict_export_and_decomposition_keep_the_operator(case):
+    program = _export([case], strict=True).run_decompositions()
+    assert any(getattr(node.target, "namespace", "") == "visops" for node in program.graph.nodes)
+    inputs = resized(case.inputs(), 7)
+    assert_same_outputs(program.module()([inputs]), case.call(**inputs))
