@@ -5,6 +5,7 @@ sizes from doing that, an integer is a `kernel`'s ``tl.int32`` or ``tl.int64`` p
 or `hidden`. What a layer fixes (channels, kernel size, bins) may be a ``tl.constexpr``.
 """
 
+import functools
 import inspect
 import threading
 from collections.abc import Callable, Sequence
@@ -23,7 +24,8 @@ INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 TILE_GROWTH = 8 if INTERPRETED else 1
 
 _VECTOR_BYTES = 16
-_CONSTANTS = {number: tl.constexpr(number) for number in (1, 2, 4, 8, 16)}
+# For a compile-time value inside a tuple. Making one takes longer than finding it.
+constant = functools.cache(tl.constexpr)
 # The interpreter keeps the running program in global state.
 _interpreter_lock = threading.Lock()
 
@@ -68,13 +70,13 @@ def strided(tensor: Tensor, along: int | None = None) -> tuple[Any, ...]:
     """
     strides: list[Any] = list(tensor.stride())
     if along is None or strides[along] != 1:
-        return tensor, _CONSTANTS[1], None, hidden(*strides)
+        return tensor, constant(1), constant(-1), hidden(*strides)
     unit = _VECTOR_BYTES // tensor.element_size()
     strides[along] = tensor.shape[along]
     # A last dimension is a side of the map, whose length must not choose the kernel.
     if along in (-1, len(strides) - 1) or any(stride % unit for stride in strides):
         unit = 1
-    return tensor, _CONSTANTS[unit], tl.constexpr(along % len(strides)), hidden(*[stride // unit for stride in strides])
+    return tensor, constant(unit), constant(along % len(strides)), hidden(*[stride // unit for stride in strides])
 
 
 @triton.jit
@@ -83,11 +85,34 @@ def unpack(argument: tl.tuple) -> tl.tuple:
     codes = argument[3]
     parts = (argument[0],)
     for dim in tl.static_range(len(codes)):
-        if argument[2] is not None and argument[2] == dim:
+        if argument[2] == dim:
             parts += (tl.full((), 1, tl.int64),)
         else:
             parts += (((-1 - tl.cast(codes[dim], tl.int64)) >> 1) * argument[1],)
     return parts
+
+
+def channelwise(tensor: Tensor) -> tuple[Any, ...]:
+    """A `strided` 4-D tensor that is read along its channels if it is channels-last."""
+    return strided(tensor, along=1 if memory.is_channels_last(tensor) else None)
+
+
+@triton.jit
+def tile(channels: tl.tensor, positions: tl.tensor, PLANAR: tl.constexpr) -> tl.tensor:
+    """Pointers to a ``(channels, positions)`` tile. Lanes run along the positions of a `PLANAR` map."""
+    if PLANAR:
+        # Lanes follow the more contiguous dimension, and Triton's releases break a tie in different ways. The run of
+        # two that is claimed here is never loaded as one, because no alignment is claimed with it.
+        return tl.max_contiguous(tl.multiple_of(channels + positions, [1, 1]), [1, 2])
+    else:
+        return channels + positions
+
+
+@triton.jit
+def tile_of(argument: tl.tuple, channels: tl.tensor, offsets: tl.tensor) -> tl.tensor:
+    """The `tile` of a `channelwise` tensor that holds a column of channels at a row of offsets."""
+    parts = unpack(argument)
+    return tile(parts[0] + channels * parts[2], offsets, argument[2] != 1)
 
 
 def block(length: int, largest: int, smallest: int = 1) -> int:

@@ -13,7 +13,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ..._runtime import gpu, memory
-from ..._runtime.memory import Layout, is_channels_last
+from ..._runtime.memory import Layout
 
 Pair = Sequence[int]
 
@@ -63,7 +63,7 @@ def masked_conv2d(
     grid = (gpu.blocks(mask.numel(), columns) * groups * gpu.blocks(layer.outputs, outputs),)
     operands = _as_map(output.zero_()), _as_map(features), filters, None if bias is None else gpu.strided(bias)
     constants = layer, outputs, inputs, columns, gpu.convolution_precision(weight.dtype)
-    gpu.launch(_convolve, grid, mask.device, *operands, _selection(mask), *constants)
+    gpu.launch(_convolve, grid, mask.device, *operands, _selection(mask), *constants, num_warps=8)
 
 
 def masked_conv2d_backward_input(
@@ -137,7 +137,7 @@ def _tile_limits(dtype: torch.dtype) -> tuple[int, int, int]:
 
 
 def _as_map(tensor: Tensor) -> tuple[Any, ...]:
-    return gpu.strided(tensor, along=1 if is_channels_last(tensor) else None), gpu.hidden(*tensor.shape[2:])
+    return gpu.channelwise(tensor), gpu.hidden(*tensor.shape[2:])
 
 
 def _selection(mask: Tensor) -> tuple[Any, ...]:
@@ -165,8 +165,7 @@ def _convolve(
         return
     positions = _read_positions(selection, position_tile * POSITIONS, POSITIONS)
     channel, has_row = group * LAYER.outputs + row, row < LAYER.outputs
-    targets, wanted = _at(output, positions, channel[:, None], has_row[:, None])
-    total = gpu.zeros_for(targets)
+    total = tl.full((OUTPUTS, POSITIONS), 0, tl.float64 if filters.dtype.element_ty == tl.float64 else tl.float32)
     for step in range(TAPS * INPUT_TILES):
         tap, depth = step // INPUT_TILES, step % INPUT_TILES * INPUTS + tl.arange(0, INPUTS)
         has_depth = depth < LAYER.inputs
@@ -178,6 +177,7 @@ def _convolve(
     if bias is not None:
         biases, bias_stride = gpu.unpack(bias)
         total += gpu.load(biases + channel * bias_stride, has_row)[:, None]
+    targets, wanted = _at(output, positions, channel[:, None], has_row[:, None])
     gpu.store(targets, total, wanted)
 
 
@@ -299,9 +299,9 @@ def _under_tap(positions: _Positions, tap: tl.tensor, LAYER: tl.constexpr) -> _P
 @triton.jit
 def _at(feature_map: tl.tuple, positions: _Positions, channel: tl.tensor, has_channel: tl.tensor) -> tl.tuple:
     """``(channels, positions)`` pointers into a map, and which of them lie inside it."""
-    data, image_stride, channel_stride, row_stride, column_stride = gpu.unpack(feature_map[0])
+    _, image_stride, _, row_stride, column_stride = gpu.unpack(feature_map[0])
     height, width = gpu.reveal(feature_map[1])
     image, y, x, exists = positions
     inside = exists & (y >= 0) & (y < height) & (x >= 0) & (x < width)
-    pixels = data + (image * image_stride + y * row_stride + x * column_stride)
-    return pixels + channel * channel_stride, inside & has_channel
+    offsets = image * image_stride + y * row_stride + x * column_stride
+    return gpu.tile_of(feature_map[0], channel, offsets), inside & has_channel

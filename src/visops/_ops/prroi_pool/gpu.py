@@ -1,4 +1,4 @@
-"""Precise RoI Pooling in Triton. A weight comes from the shares of the bin under a tent's two sides, as in the reference."""
+"""Precise RoI Pooling in Triton. A weight comes from the shares of the bin under a tent's two sides."""
 
 from collections.abc import Sequence
 
@@ -38,7 +38,7 @@ def prroi_pool_backward_rois(
     tiling = Tiling.of(grad_output, features, tile_values=1024)
     shape = (rois.shape[0], tiling.rows * tiling.columns * tiling.channel_tiles, 5)
     parts = memory.allocate(Layout(shape, memory.sum_dtype(features.dtype)), rois.device)
-    inputs = tiles.channelwise(grad_output), tiles.box_table(rois, features), tiles.pyramid([features], [spatial_scale])
+    inputs = gpu.channelwise(grad_output), tiles.box_table(rois, features), tiles.pyramid([features], [spatial_scale])
     tiles.launch(_corner_gradients, tiling, rois, parts, *inputs)
     grad_rois.copy_(parts.sum(dim=1))
 
@@ -60,8 +60,8 @@ def _corner_gradients(
         y, y_weight, y_by_start, y_by_end = _sloped_tap(rows, row, TILING.rows, grad.dtype)
         for column in range(most_columns):
             x, x_weight, x_by_start, x_by_end = _sloped_tap(columns, column, TILING.columns, grad.dtype)
-            inside = (y >= 0) & (x >= 0) & bins.has_channel
-            by_weight = grad * gpu.load(level.origin + (y * level.row_stride + x * level.column_stride), inside)
+            pixels = tiles.pixels(level, y * level.row_stride + x * level.column_stride, TILING)
+            by_weight = grad * gpu.load(pixels, (y >= 0) & (x >= 0) & bins.has_channel)
             by_x1 += _weigh(y_weight * x_by_start, by_weight)
             by_y1 += _weigh(y_by_start * x_weight, by_weight)
             by_x2 += _weigh(y_weight * x_by_end, by_weight)

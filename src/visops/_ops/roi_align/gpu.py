@@ -49,9 +49,9 @@ def roi_align_max(
     sampling_ratio: int,
     aligned: bool,
 ) -> None:
-    outputs = [tiles.channelwise(tensor) for tensor in (output, winner_y, winner_x)]
+    outputs = [gpu.channelwise(tensor) for tensor in (output, winner_y, winner_x)]
     inputs = tiles.box_table(rois, input), tiles.pyramid([input], [spatial_scale])
-    tiling = Tiling.of(output, input, tile_values=1024)
+    tiling = Tiling.of(output, input)
     tiles.launch(_largest_samples, tiling, rois, *outputs, *inputs, align.settings(sampling_ratio, aligned))
 
 
@@ -65,7 +65,7 @@ def roi_align_max_backward(
     channels_last: bool,
     accumulate: bool = False,
 ) -> None:
-    source = tuple([tiles.channelwise(tensor) for tensor in (grad_output, winner_y, winner_x)])
+    source = tuple([gpu.channelwise(tensor) for tensor in (grad_output, winner_y, winner_x)])
     if torch.are_deterministic_algorithms_enabled():
         ordered.add_in_order([grad_input], [1.0], grad_output, rois, None, source, _reach, _share, accumulate)
         return
@@ -88,7 +88,7 @@ def _largest_samples(
     bins = tiles.program_bins(table, TILING)
     boxes = tiles.read_boxes(table, bins)
     level = tiles.level_map(maps[0], bins, boxes)
-    x1, y1, x2, y2 = [tiles.scaled(corner, level.scale) for corner in (boxes.x1, boxes.y1, boxes.x2, boxes.y2)]
+    x1, y1, x2, y2 = [tiles.scaled(side, level.scale) for side in (boxes.x1, boxes.y1, boxes.x2, boxes.y2)]
     ys = align.place_samples(y1, y2, bins.row.to(y1.dtype), TILING.rows, settings)
     xs = align.place_samples(x1, x2, bins.column.to(x1.dtype), TILING.columns, settings)
     ys, rows = _near_map(ys, level.height, settings)
@@ -108,7 +108,8 @@ def _largest_samples(
             value = gpu.zeros_for(level.origin)
             for corner in tl.static_range(4):
                 offset, weight = _corner(level, above_and_below[corner // 2], left_and_right[corner % 2], best.dtype)
-                value += weight * gpu.load(level.origin + offset, exists & (weight != 0) & bins.has_channel)
+                pixels = tiles.pixels(level, offset, TILING)
+                value += weight * gpu.load(pixels, exists & (weight != 0) & bins.has_channel)
             wins = exists & ((value > best) | ((value != value) & (best == best)) | (row + column == 0))
             best, best_y = tl.where(wins, value, best), tl.where(wins, y, best_y)
             # (-1, -1) stands for no winner, and (-1, 0) reads the same pixel.
@@ -127,12 +128,12 @@ def _add_at_winners(source: tl.tuple, table: tl.tuple, maps: tl.tuple, TILING: t
     rows, columns = _around_winners(source, bins, boxes, level)
     for corner in tl.static_range(4):
         offset, weight = _corner(level, rows[corner // 2], columns[corner % 2], grad.dtype)
-        tl.atomic_add(level.origin + offset, weight * grad, weight != 0, sem="relaxed")
+        tl.atomic_add(tiles.pixels(level, offset, TILING), weight * grad, weight != 0, sem="relaxed")
 
 
 @triton.jit
 def _near_map(samples: Samples, length: tl.tensor, settings: tl.tuple) -> tuple[Samples, tl.tensor]:
-    """The samples to visit, and how many. An adaptive bin with more than the map can hold keeps those around the map."""
+    """The samples to visit, and how many. A bin with more than the map can hold keeps those around the map."""
     low, size, count = samples
     ratio, _ = gpu.reveal(settings)
     most, step = (2 * length + 8).to(low.dtype), gpu.divide(size, tl.maximum(count, 1.0))

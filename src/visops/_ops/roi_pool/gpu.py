@@ -19,7 +19,7 @@ def roi_pool(
     spatial_scale: float,
     caffe_bins: bool,
 ) -> None:
-    outputs = tiles.channelwise(output), tiles.channelwise(argmax)
+    outputs = gpu.channelwise(output), gpu.channelwise(argmax)
     inputs = tiles.box_table(rois, input), tiles.pyramid([input], [spatial_scale])
     tiles.launch(_largest_pixels, Tiling.of(output, input), rois, *outputs, *inputs, CAFFE=caffe_bins)
 
@@ -33,7 +33,7 @@ def roi_pool_backward(
     channels_last: bool,
     accumulate: bool = False,
 ) -> None:
-    source = tiles.channelwise(grad_output), tiles.channelwise(argmax)
+    source = gpu.channelwise(grad_output), gpu.channelwise(argmax)
     if torch.are_deterministic_algorithms_enabled():
         ordered.add_in_order([grad_input], [1.0], grad_output, rois, None, source, _reach, _share, accumulate)
         return
@@ -60,7 +60,8 @@ def _largest_pixels(
     for row in range(tl.max(rows)):
         for column in range(most_columns):
             y, x, exists = top + row, left + column, (row < rows) & (column < columns)
-            value = gpu.load(level.origin + (y * level.row_stride + x * level.column_stride), exists & bins.has_channel)
+            pixels = tiles.pixels(level, y * level.row_stride + x * level.column_stride, TILING)
+            value = gpu.load(pixels, exists & bins.has_channel)
             wins = exists & ((value > best) | ((value != value) & (best == best)) | (row + column == 0))
             best = tl.where(wins, value, best)
             best_place = tl.where(wins, (y * level.width + x).to(best_place.dtype), best_place)
@@ -77,7 +78,7 @@ def _add_at_argmax(source: tl.tuple, table: tl.tuple, maps: tl.tuple, TILING: tl
     grad = gpu.load(tiles.pointers(source[0], bins), boxes.valid & bins.has_channel)
     # The gradient is dense in either layout, so a pixel's number needs no splitting into row and column.
     pixel_stride = tl.where(level.width > 1, level.column_stride, level.row_stride)
-    tl.atomic_add(level.origin + place * pixel_stride, grad, won, sem="relaxed")
+    tl.atomic_add(tiles.pixels(level, place * pixel_stride, TILING), grad, won, sem="relaxed")
 
 
 @triton.jit

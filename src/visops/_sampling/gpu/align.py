@@ -69,7 +69,7 @@ def _band(
     samples, step = Samples(low, size, count), gpu.divide(size, tl.maximum(count, 1.0))
     per_pixel = 1.0 / tl.where(is_point, 1e-20, step)
 
-    # A sample just outside [-1, length] weighs nothing and one just inside weighs fully, so the nearest is placed exactly.
+    # A weight jumps from 0 to 1 at -1 and at the length, so the sample nearest each is placed exactly.
     forwards, limit = per_pixel > 0, length.to(low.dtype)
     entry, exit = tl.where(forwards, -1.0, limit), tl.where(forwards, limit, -1.0)
     first, last = [tl.maximum(tl.minimum(tl.floor((edge - low) * per_pixel), count - 1), 0.0) for edge in (entry, exit)]

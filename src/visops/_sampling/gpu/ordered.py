@@ -46,7 +46,7 @@ def add_in_order(
     reaches = bin_reach.amin(dim=1), bin_reach
 
     side = gpu.block(8 * gpu.TILE_GROWTH, 32)
-    tiling = Tiling.sized(grad_output, 16 * gpu.TILE_GROWTH, 1)
+    tiling = Tiling.sized(grad_output, grad_maps[0], 16 * gpu.TILE_GROWTH, 1)
     for number, grad_map in enumerate(grad_maps):
         batch, _, height, width = grad_map.shape
         grid = (batch * gpu.blocks(height, side) * gpu.blocks(width, side) * tiling.channel_tiles,)
@@ -96,8 +96,8 @@ def _add_in_order(
     image, top, left = square // (down * across), square // across % down * SIDE, square % across * SIDE
     y, x = top + tl.arange(0, SIDE * SIDE) // SIDE, left + tl.arange(0, SIDE * SIDE) % SIDE
     channel = channel_tile * TILING.tile_channels + tl.arange(0, TILING.tile_channels)[:, None]
-    data, image_stride, channel_stride, row_stride, column_stride = gpu.unpack(level[0])
-    pixels = data + (image * image_stride + y * row_stride + x * column_stride) + channel * channel_stride
+    _, image_stride, _, row_stride, column_stride = gpu.unpack(level[0])
+    pixels = gpu.tile_of(level[0], channel, image * image_stride + y * row_stride + x * column_stride)
     inside = (y < height) & (x < width) & (channel < TILING.channels)
 
     total = gpu.zeros_for(pixels)

@@ -47,7 +47,7 @@ def pool(
     levels: Tensor | None = None,
 ) -> None:
     band, weight, settings = weighting
-    arguments = tiles.channelwise(output), tiles.box_table(rois, maps[0], levels), tiles.pyramid(maps, scales)
+    arguments = gpu.channelwise(output), tiles.box_table(rois, maps[0], levels), tiles.pyramid(maps, scales)
     tiles.launch(_pool, Tiling.of(output, maps[0]), rois, *arguments, settings, band, weight)
 
 
@@ -62,9 +62,9 @@ def spread(
 ) -> None:
     """The transpose of `pool`: set `grad_maps` to, or add to them, the sum over boxes of ``Wy^T @ grad @ Wx``."""
     band, weight, settings = weighting
-    grad = tiles.channelwise(grad_output)
+    grad = gpu.channelwise(grad_output)
     if torch.are_deterministic_algorithms_enabled():
-        source = grad, settings, tl.constexpr(band), tl.constexpr(weight)
+        source = grad, settings, band, weight
         ordered.add_in_order(grad_maps, scales, grad_output, rois, levels, source, _reach, _share, accumulate)
         return
     sums = [gpu.zeroed_sums(grad_map, keep=accumulate) for grad_map in grad_maps]
@@ -97,7 +97,8 @@ def _pool(
             for i in tl.static_range(_COLUMNS):
                 x_offset, x_weight = xs[i]
                 weight = y_weight * x_weight
-                values = gpu.load(level.origin + (y_offset + x_offset), (weight != 0) & bins.has_channel)
+                pixels = tiles.pixels(level, y_offset + x_offset, TILING)
+                values = gpu.load(pixels, (weight != 0) & bins.has_channel)
                 total = tl.fma(tl.broadcast_to(weight[None, :], values.shape), values, total)
     tiles.store_pooled(output, bins, boxes, total)
 
@@ -125,7 +126,7 @@ def _spread(
             for i in tl.static_range(_COLUMNS):
                 x_offset, x_weight = xs[i]
                 weight = y_weight * x_weight
-                pixels = level.origin + (y_offset + x_offset)
+                pixels = tiles.pixels(level, y_offset + x_offset, TILING)
                 tl.atomic_add(pixels, weight * grad, (weight != 0) & bins.has_channel, sem="relaxed")
 
 

@@ -5,6 +5,7 @@ geometry once for all those channels. Lanes run along the channels of a channels
 other, so both are read in place.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -30,21 +31,23 @@ class Tiling(NamedTuple):
     tile_channels: int
     tile_bins: int
     channel_tiles: int
+    planar: bool
 
     @staticmethod
     def of(pooled: Tensor, feature_map: Tensor, tile_values: int = 2048) -> "Tiling":
         """Tiles for four warps: a bin for each thread, or a bin's channels across a warp if those are contiguous."""
         if not is_channels_last(feature_map):
-            return Tiling.sized(pooled, tile_values // 128 * gpu.TILE_GROWTH, 128)
+            return Tiling.sized(pooled, feature_map, tile_values // 128 * gpu.TILE_GROWTH, 128)
         # A thread here holds the geometry of several bins, which leaves fewer registers for values.
         tile_bins = tile_values // 2 // gpu.block(pooled.shape[1], 128)
-        return Tiling.sized(pooled, 128, tile_bins * gpu.TILE_GROWTH**2)
+        return Tiling.sized(pooled, feature_map, 128, tile_bins * gpu.TILE_GROWTH**2)
 
     @staticmethod
-    def sized(pooled: Tensor, most_channels: int, tile_bins: int) -> "Tiling":
+    def sized(pooled: Tensor, feature_map: Tensor, most_channels: int, tile_bins: int) -> "Tiling":
         _, channels, rows, columns = pooled.shape
         tile_channels = gpu.block(channels, most_channels)
-        return Tiling(channels, rows, columns, tile_channels, min(tile_bins, 128), gpu.blocks(channels, tile_channels))
+        tiles = tile_channels, min(tile_bins, 128), gpu.blocks(channels, tile_channels)
+        return Tiling(channels, rows, columns, *tiles, planar=not is_channels_last(feature_map))
 
 
 class Bins(NamedTuple):
@@ -89,13 +92,11 @@ def box_table(rois: Tensor, feature_map: Tensor, levels: Tensor | None = None) -
 
 def pyramid(maps: Sequence[Tensor], scales: Sequence[float]) -> tuple[Any, ...]:
     """One map or several as one kernel argument."""
+    alignment = gpu.constant(math.gcd(16, *[level.data_ptr() for level in maps]))
     pairs = zip(maps, scales, strict=True)
-    return tuple([(channelwise(level), gpu.hidden(*level.shape[2:]), float(scale)) for level, scale in pairs])
-
-
-def channelwise(tensor: Tensor) -> tuple[Any, ...]:
-    """A map, or a ``(K, C, Ph, Pw)`` tensor, as a kernel argument."""
-    return gpu.strided(tensor, along=1 if is_channels_last(tensor) else None)
+    return tuple(
+        [(gpu.channelwise(level), gpu.hidden(*level.shape[2:]), float(scale), alignment) for level, scale in pairs]
+    )
 
 
 def launch(kernel: Any, tiling: Tiling, rois: Tensor, *args: Any, **constants: Any) -> None:
@@ -131,12 +132,15 @@ def part_numbers(bins: Bins, TILING: tl.constexpr) -> tl.tensor:
 @triton.jit
 def pointers(pooled: tl.tuple, bins: Bins) -> tl.tensor:
     """Where these bins lie in a ``(K, C, Ph, Pw)`` tensor."""
-    data, box_stride, channel_stride, row_stride, column_stride = gpu.unpack(pooled)
-    return (
-        data
-        + (bins.box * box_stride + bins.row * row_stride + bins.column * column_stride)
-        + bins.channel * channel_stride
-    )
+    _, box_stride, _, row_stride, column_stride = gpu.unpack(pooled)
+    offsets = bins.box * box_stride + bins.row * row_stride + bins.column * column_stride
+    return gpu.tile_of(pooled, bins.channel, offsets)
+
+
+@triton.jit
+def pixels(level: Map, offsets: tl.tensor, TILING: tl.constexpr) -> tl.tensor:
+    """Pointers to each bin's channels, this far from the top left pixel."""
+    return gpu.tile(level.origin, offsets, TILING.planar)
 
 
 @triton.jit
@@ -169,19 +173,27 @@ def read_levels(table: tl.tuple, bins: Bins, LEVELS: tl.constexpr) -> tl.tensor:
 @triton.jit
 def find_map(maps: tl.tuple, table: tl.tuple, bins: Bins, boxes: Boxes) -> Map:
     """Each bin's level of a `pyramid`."""
-    found = level_map(maps[0], bins, boxes)
-    level = read_levels(table, bins, len(maps))
-    for number in tl.static_range(1, len(maps)):
-        other, chosen = level_map(maps[number], bins, boxes), level == number
-        found = Map(
-            tl.where(chosen, other.origin, found.origin),
-            tl.where(chosen, other.row_stride, found.row_stride),
-            tl.where(chosen, other.column_stride, found.column_stride),
-            tl.where(chosen, other.height, found.height),
-            tl.where(chosen, other.width, found.width),
-            tl.where(chosen, other.scale, found.scale),
-        )
-    return found
+    if len(maps) == 1:
+        return level_map(maps[0], bins, boxes)
+    else:
+        level = read_levels(table, bins, len(maps))
+        found = _as_numbers(maps[0])
+        for number in tl.static_range(1, len(maps)):
+            other = _as_numbers(maps[number])
+            found = [tl.where(level == number, other[i], found[i]) for i in (0, 1, 2, 3, 4, 5, 6, 7)]
+        address, image_stride, channel_stride, row_stride, column_stride, height, width, scale = found
+        data = tl.multiple_of(address.to(maps[0][0][0].dtype), maps[0][3])
+        origin = data + boxes.image * image_stride + bins.channel * channel_stride
+        return Map(origin, row_stride, column_stride, height, width, scale)
+
+
+@triton.jit
+def _as_numbers(level: tl.tuple) -> tl.tuple:
+    """A level with an address for its pointer: AMD's compiler cannot choose between pointers lane by lane."""
+    data, image_stride, channel_stride, row_stride, column_stride = gpu.unpack(level[0])
+    height, width = gpu.reveal(level[1])
+    scale = tl.cast(level[2], tl.float32)
+    return data.to(tl.int64), image_stride, channel_stride, row_stride, column_stride, height, width, scale
 
 
 @triton.jit
