@@ -1,3 +1,6 @@
+import math
+
+import torch
 from torch import Tensor
 
 from ..._ops.nms import op
@@ -16,5 +19,11 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
 
 
 def _kept(boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: float) -> Tensor:
-    padded = op.nms(boxes, scores, labels, as_float("nms", "iou_threshold", iou_threshold), 0, 0.0, -1)
+    check_tensor("nms", "boxes", boxes)
+    threshold = as_float("nms", "iou_threshold", iou_threshold)
+    if boxes.is_cpu and boxes.dtype != torch.float64 and 0 < threshold < 1:
+        # torchvision's CPU code compares a float32 overlap with the unrounded threshold: so round that down.
+        fraction, exponent = math.frexp(threshold)
+        threshold = math.ldexp(math.floor(fraction * 2**24), exponent - 24)
+    padded = op.nms(boxes, scores, labels, threshold, 0, 0.0, -1)
     return padded[padded >= 0]

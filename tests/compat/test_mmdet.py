@@ -1,0 +1,145 @@
+"""MMDetection's shipped configs, with random weights, on mmcv-lite and visops."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from mmdet.models.roi_heads.roi_extractors import SingleRoIExtractor
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from PIL import Image, ImageDraw
+
+import visops
+from scripts import tiny_detector
+
+from ..contract.cases import assert_close, random_rois
+
+TWO_STAGE = {"nms", "roi_align_forward", "roi_align_backward"}
+DEFORMABLE = {"deform_conv_forward", "deform_conv_backward_input", "deform_conv_backward_parameters"}
+# Each config, and the entry points that it must reach.
+DETECTORS = {
+    "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py": TWO_STAGE,
+    "mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py": TWO_STAGE,
+    "retinanet/retinanet_r50_fpn_1x_coco.py": {"nms"},
+    "guided_anchoring/ga-retinanet_r50_fpn_1x_coco.py": {"nms", "masked_im2col_forward", "masked_col2im_forward"}
+    | DEFORMABLE,
+    "dcn/faster-rcnn_r50-dconv-c3-c5_fpn_1x_coco.py": TWO_STAGE | DEFORMABLE,
+    "dcnv2/faster-rcnn_r50-mdconv-c3-c5_fpn_1x_coco.py": TWO_STAGE
+    | {"modulated_deform_conv_forward", "modulated_deform_conv_backward"},
+    "rtmdet/rtmdet_tiny_8xb32-300e_coco.py": {"nms"},
+}
+
+
+@pytest.mark.parametrize("path", DETECTORS)
+def test_predicts_and_takes_a_training_step(path, entered):
+    config = tiny_detector.load(path)
+    model = tiny_detector.build(config)
+
+    found = tiny_detector.predict(model, tiny_detector.batch(config))[0].pred_instances
+    assert len(found) > 0
+    assert found.bboxes.isfinite().all()
+    assert ("masks" in found) == path.startswith("mask_rcnn")
+
+    loss = tiny_detector.backpropagate(model, tiny_detector.batch(config))
+    trained = [parameter for parameter in model.backbone.parameters() if parameter.requires_grad]
+    before = [parameter.detach().clone() for parameter in trained]
+    torch.optim.SGD(model.parameters(), lr=0.01).step()
+    assert loss.isfinite()
+    assert all(parameter.isfinite().all() for parameter in model.parameters())
+    assert not all(map(torch.equal, before, trained))
+    assert set(entered) == DETECTORS[path]
+
+
+def test_sparse_rcnn_agrees_between_back_ends(entered):
+    config = tiny_detector.load("sparse_rcnn/sparse-rcnn_r50_fpn_1x_coco.py")
+    model = tiny_detector.build(config)
+    # Six untrained stages magnify float32's rounding to nearly 1% of the gradients, which would hide a real fault.
+    model.double()
+    model.backbone.register_forward_pre_hook(lambda _, args: args[0].double())
+    results = []
+    for name in ("numba", "reference"):
+        model.zero_grad()
+        with visops.backend(name):
+            found = tiny_detector.predict(model, tiny_detector.batch(config, (64, 96)))[0].pred_instances
+            data = tiny_detector.batch(config, (64, 96))
+            truth = data["data_samples"][0].gt_instances
+            truth.bboxes = truth.bboxes.double()
+            loss = tiny_detector.backpropagate(model, data)
+        results.append([found.bboxes, found.scores, loss, *(p.grad for p in model.neck.parameters())])
+    for got, want in zip(*results, strict=True):
+        assert_close(got, want, tolerance=1e-7)
+    assert model.neck.fpn_convs[0].conv.weight.grad.any()
+    assert set(entered) == {"roi_align_forward", "roi_align_backward"}
+
+
+def test_multilevel_roi_align_equals_single_roi_extractor(backend, device):
+    strides = [4, 8, 16, 32]
+    extractor = SingleRoIExtractor({"type": "RoIAlign", "output_size": 3, "sampling_ratio": 0}, 4, strides)
+    levels = [torch.randn(2, 4, 512 // s, 640 // s, device=device, requires_grad=True) for s in strides]
+    borders = [[1, 0, 0, side + nudge, side] for side in (112, 224, 448) for nudge in (-0.01, 0, 0.01)]
+    rois = torch.cat([random_rois(12, 2, 512, 640).float(), torch.tensor(borders)]).to(device)
+    assert extractor.map_roi_levels(rois, 4).unique().tolist() == [0, 1, 2, 3]
+    grad = torch.randn(len(rois), 4, 3, 3, device=device)
+
+    fused = visops.multilevel_roi_align(levels, rois, 3, [1 / stride for stride in strides])
+    with visops.backend("reference"):
+        separate = extractor(levels, rois)
+        expected = separate, *torch.autograd.grad(separate, levels, grad)
+
+    for got, want in zip((fused, *torch.autograd.grad(fused, levels, grad)), expected, strict=True):
+        assert_close(got, want)
+
+
+def _write_coco_set(folder, count=8, side=96):
+    """Red and blue rectangles on grey."""
+    generator, images, annotations = np.random.default_rng(0), [], []
+    for number in range(count):
+        x, y, width, height = (*generator.integers(4, 30, 2).tolist(), *generator.integers(36, 60, 2).tolist())
+        picture = Image.new("RGB", (side, side), "grey")
+        ImageDraw.Draw(picture).rectangle([x, y, x + width, y + height], ("red", "blue")[number % 2])
+        picture.save(folder / f"{number}.png")
+        images.append({"id": number, "file_name": f"{number}.png", "width": side, "height": side})
+        box = {"bbox": [x, y, width, height], "area": width * height, "iscrowd": 0}
+        annotations.append({"id": number + 1, "image_id": number, "category_id": number % 2, **box})
+    categories = [{"id": 0, "name": "person"}, {"id": 1, "name": "bicycle"}]
+    (folder / "set.json").write_text(
+        json.dumps({"images": images, "annotations": annotations, "categories": categories})
+    )
+
+
+class _Losses(Hook):
+    def __init__(self):
+        self.values = []
+
+    def after_train_iter(self, runner, batch_idx, data_batch=None, outputs=None):
+        self.values.append(outputs["loss"].item())
+
+
+def test_faster_rcnn_trains_through_the_runner(tmp_path, entered):
+    _write_coco_set(tmp_path)
+    config = tiny_detector.load("faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py")
+    dataset = config.train_dataloader.dataset
+    dataset.update(data_root=str(tmp_path), ann_file="set.json", data_prefix={"img": ""})
+    dataset.pipeline = [step for step in dataset.pipeline if step.type != "Resize"]
+    config.merge_from_dict(
+        {
+            "work_dir": str(tmp_path),
+            "log_level": "ERROR",
+            "randomness": {"seed": 0},
+            "model.train_cfg.rcnn.sampler.num": 32,
+            "train_dataloader": {"batch_size": 1, "num_workers": 0, "persistent_workers": False},
+            "train_cfg.max_epochs": 2,
+            "optim_wrapper.optimizer.lr": 0.01,
+            "param_scheduler": None,
+            "default_hooks.checkpoint": None,
+        }
+        | {f"{stage}_{part}": None for stage in ("val", "test") for part in ("cfg", "dataloader", "evaluator")}
+    )
+    runner, losses = Runner.from_cfg(config), _Losses()
+    runner.register_hook(losses)
+    runner.train()
+
+    assert len(losses.values) == 16
+    assert np.mean(losses.values[-4:]) < 0.75 * np.mean(losses.values[:4]), losses.values
+    assert set(entered) == TWO_STAGE
