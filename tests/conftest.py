@@ -38,6 +38,10 @@ def _device_of(backend):
 def _run_on(name):
     if reason := backends.obstacle(name, _device_of(name)):
         pytest.skip(reason)
+    if name == "triton" and _device_of(name) == "cpu":
+        from .gpu.interpreter import speed_up
+
+        speed_up()
     with visops.backend(name):
         yield name
 

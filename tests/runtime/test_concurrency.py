@@ -1,0 +1,61 @@
+"""CPU kernels beside other threads and processes."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+from torch.utils.data import DataLoader
+
+import visops
+
+from ..contract.cases import random_rois
+from ..processes import script
+
+
+def _pool_and_differentiate(job):
+    features, rois = job[0].detach().requires_grad_(), job[1]
+    output = visops.roi_align(features, rois, 7)
+    return output.detach(), torch.autograd.grad(output, features, output.detach())[0]
+
+
+def _jobs(count):
+    return [(torch.randn(2, 80, 20, 30), random_rois(50, 2, 20, 30).float()) for _ in range(count)]
+
+
+def test_calls_from_several_python_threads():
+    jobs, run = _jobs(8) * 4, _pool_and_differentiate
+    with ThreadPoolExecutor(4) as threads:
+        torch.testing.assert_close(list(threads.map(run, jobs)), list(map(run, jobs)), rtol=0, atol=0)
+
+
+def test_forked_workers_after_the_parent_has_used_its_threads():
+    jobs, run, usual = _jobs(4), _pool_and_differentiate, torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        want = list(map(run, jobs))
+        assert torch.get_num_threads() == 3
+        loader = DataLoader(jobs, None, num_workers=2, collate_fn=run, multiprocessing_context="fork", timeout=300)
+        torch.testing.assert_close(list(loader), want, rtol=0, atol=0)
+    finally:
+        torch.set_num_threads(usual)
+
+
+def test_threads_and_a_forked_worker_during_the_first_compilation(tmp_path):
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        import time
+        import torch, visops
+        import visops._ops.tin_shift.cpu
+
+        def shifted(step):
+            clip = torch.tensor([1.0, 2, 3]).view(1, 3, 1, 1)
+            return visops.tin_shift(clip, torch.tensor([[step]])).flatten().tolist()
+
+        want = [[2, 3, 0], [1, 2, 3], [0, 1, 2]]
+        with ThreadPoolExecutor(3) as threads:
+            results = threads.map(shifted, [-1, 0, 1])
+            time.sleep(0.1)
+            options = {"num_workers": 1, "multiprocessing_context": "fork", "timeout": 300}
+            assert list(torch.utils.data.DataLoader([-1, 0, 1], None, collate_fn=shifted, **options)) == want
+            assert list(results) == want
+    """
+    script(source, VISOPS_CACHE_DIR=tmp_path)

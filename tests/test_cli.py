@@ -1,0 +1,128 @@
+import importlib
+import re
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import visops
+from visops._cli import main, warmup
+from visops._cli.demo import photo
+
+from .processes import python, script
+
+# Dark on the left and bright on the right, so that a turn or a flip shows.
+GREY = np.tile(np.linspace(0, 255, 48).round().astype(np.uint8), (32, 1))
+
+
+def _read(path, image, **options):
+    image.save(path, **options)
+    return photo.read(path)
+
+
+def test_the_demo_runs_five_operators_and_finds_its_target(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    main(["demo"])
+    printed = capsys.readouterr().out
+    for name in ("roi_align", "roi_pool", "prroi_pool", "masked_conv2d", "tin_shift"):
+        assert re.search(rf"^{name} +numba .* ms$", printed, re.MULTILINE)
+    before, after = map(float, re.search(r"IoU (\S+) to (\S+)", printed).groups())
+    assert before < 0.5 and after > 0.95
+    with Image.open("demo.png") as picture:
+        assert picture.width > 1000
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 900)], ids=str)
+def test_the_demo_draws_any_shape_of_photo(size, tmp_path):
+    Image.new("L", size, 90).save(tmp_path / "plain.png")
+    main(["demo", str(tmp_path / "plain.png"), "--out", str(tmp_path / "out.jpg")])
+    with Image.open(tmp_path / "out.jpg") as picture:
+        assert picture.format == "JPEG"
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"), [("L", "png"), ("LA", "png"), ("P", "gif"), ("RGBA", "png"), ("CMYK", "tif"), ("F", "tif")]
+)
+def test_every_kind_of_pixel_reads_alike(mode, suffix, tmp_path):
+    want = _read(tmp_path / "rgb.png", Image.fromarray(GREY).convert("RGB"))
+    assert want.shape == (1, 3, 341, 512)
+    torch.testing.assert_close(_read(tmp_path / f"photo.{suffix}", Image.fromarray(GREY).convert(mode)), want)
+
+
+def test_sixteen_bit_grey_is_not_clipped(tmp_path):
+    deep = _read(tmp_path / "deep.png", Image.fromarray(GREY.astype(np.uint16) * 257))
+    torch.testing.assert_close(deep, _read(tmp_path / "plain.png", Image.fromarray(GREY)))
+
+
+def test_transparency_is_white(tmp_path):
+    assert _read(tmp_path / "clear.png", Image.new("RGBA", (4, 4), (9, 9, 9, 0))).min() == 1
+
+
+def test_an_exif_rotation_is_applied(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    turned = _read(tmp_path / "turned.jpg", Image.fromarray(np.rot90(GREY)), exif=exif, quality=100)
+    torch.testing.assert_close(turned, _read(tmp_path / "plain.png", Image.fromarray(GREY)), rtol=0, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["demo", "notes.png"], "notes.png is not an image"),
+        (["demo", "cut.png"], "cannot read cut.png: image file is truncated"),
+        (["demo", "absent.png"], "cannot read absent.png: No such file"),
+        (["demo", "."], r"cannot read \.: Is a directory"),
+        (["demo", "--out", "absent/demo.png"], "--out must be in a folder that exists"),
+        (["demo", "--out", "demo.txt"], "--out must end in one of .png"),
+        (["demo", "cut.png", "--out", "cut.png"], "--out must not be the photo itself"),
+        (["warmup", "carafe"], "a family must be one of .*roi_align.* got 'carafe'"),
+        (["warmup"], "cannot be written .* set VISOPS_CACHE_DIR"),
+    ],
+)
+def test_errors_are_one_line(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VISOPS_CACHE_DIR", "notes.png/cache")
+    (tmp_path / "notes.png").write_text("no picture")
+    Image.effect_noise((64, 64), 50).save("whole.png")
+    (tmp_path / "cut.png").write_bytes((tmp_path / "whole.png").read_bytes()[:2000])
+    with pytest.raises(SystemExit, match=rf"^visops {arguments[0]}: .*{message}.*\Z"):
+        main(arguments)
+
+
+def test_the_demo_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "skimage", None)
+    with pytest.raises(SystemExit, match=r"skimage is missing.*\[demo\]"):
+        main(["demo"])
+
+
+def test_info(tmp_path):
+    printed = python("-m", "visops", "info", VISOPS_CACHE_DIR=tmp_path, OMP_NUM_THREADS=1)
+    rows = {line[:20].strip(): line[20:] for line in printed.splitlines()}
+    assert (rows["visops"], rows["torch"], rows["threads"]) == (visops.__version__, torch.__version__, "1")
+    assert re.search(r"(128|256|512)-bit vectors", rows["processor"])
+    assert rows["kernel cache"].startswith(f"{tmp_path} (0 kernels")
+    assert rows["numba back end"].startswith("ready")
+    assert rows["triton back end"].startswith("ready" if torch.cuda.is_available() else "unavailable")
+    assert re.search(r"implemented .*roi_align_forward.*missing .*carafe_forward", printed, re.DOTALL)
+
+
+def test_after_warmup_a_new_process_compiles_nothing(tmp_path):
+    assert "Ready" in python("-m", "visops", "warmup", "tin_shift", VISOPS_CACHE_DIR=tmp_path)
+    entries = set(tmp_path.iterdir())
+    source = """
+        import torch, visops
+        for shift in (torch.ones(3, 4, dtype=torch.int32), torch.rand(3, 4, requires_grad=True)):
+            visops.tin_shift(torch.randn(3, 8, 64, 7, 7, requires_grad=True), shift).sum().backward()
+    """
+    script(source, VISOPS_CACHE_DIR=tmp_path)
+    assert entries and set(tmp_path.iterdir()) == entries
+
+
+@pytest.mark.parametrize("dtype", warmup.DTYPES.values(), ids=str)
+@pytest.mark.parametrize("family", warmup.FAMILIES)
+def test_every_family_has_valid_warmup_calls(family, dtype):
+    calls = importlib.import_module(f"visops._ops.{family}.warmup")
+    with visops.backend("reference"):
+        assert list(calls.outputs(torch.rand(2, 4, 8, 8, dtype=dtype, requires_grad=True)))
