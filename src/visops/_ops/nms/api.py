@@ -133,6 +133,8 @@ def nms_match(dets: Array, iou_threshold: float) -> list[Array]:
     if rows.shape == (0,):
         return []
     indices, sizes = op.nms_match(rows, threshold)
+    if torch.compiler.is_dynamo_compiling():
+        torch._dynamo.graph_break("nms_match: the data decides how many groups there are")
     return [_like(dets, group) for group in indices.split(sizes[sizes > 0].tolist())]
 
 

@@ -86,18 +86,17 @@ def _nms(
     lanes: Any,
 ) -> None:
     total, count = boxes.shape[0], 0
-    ranked, by_class, keep = (
-        scratch(task, np.int64, total),
-        scratch(task, np.int64, total),
-        scratch(task, np.uint8, total),
-    )
+    ranked, keep = at(indices), scratch(task, np.uint8, total)
     for box in range(total):
         ranked[count], keep[box] = box, 0
         count += not score_threshold > 0 or scores[box] > scores.dtype(score_threshold)
     _sort_by_score(task, ranked, count, at(scores), scores.strides[0], total)
-    for i in range(count):
-        by_class[i] = ranked[i]
-    _sort_by_class(task, by_class, count, labels)
+    by_class = ranked
+    if labels.shape[0]:
+        by_class = scratch(task, np.int64, count)
+        for i in range(count):
+            by_class[i] = ranked[i]
+        _sort_by_class(task, by_class, count, labels)
 
     buckets, start = new_buckets(task, count, lanes), 0
     while start < count:
@@ -107,8 +106,9 @@ def _nms(
 
     kept = 0
     for i in range(count):
-        indices[kept] = ranked[i]
-        kept += keep[ranked[i]]
+        box = ranked[i]
+        indices[kept] = box
+        kept += keep[box]
         if kept == most:
             break
     fill(at(indices, kept), total - kept, -1)

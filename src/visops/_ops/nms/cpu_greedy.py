@@ -37,7 +37,7 @@ def new_buckets(task: Any, boxes: int, lanes: Any) -> Buckets:
     """Room for any class of up to this many boxes."""
     count = 1 << _levels(boxes, lanes)
     return Buckets(
-        scratch(task, np.int64, boxes),
+        scratch(task, np.int32, boxes),
         scratch(task, np.int64, count),
         scratch(task, np.int64, count),
         new_table(task, boxes + count * lanes.count, lanes),

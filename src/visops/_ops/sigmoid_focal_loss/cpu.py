@@ -44,7 +44,7 @@ def sigmoid_focal_loss(
     if reduction != "none":
         # NumPy sums on one thread, in a fixed order.
         with np.errstate(all="ignore"):
-            output.copy_(torch.as_tensor(sums.numpy().sum() / divisor(input, reduction)))
+            output.copy_(torch.as_tensor(sums.numpy().sum() / divisor(input, reduction), device="cpu"))
 
 
 def sigmoid_focal_loss_backward(
