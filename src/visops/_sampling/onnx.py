@@ -94,12 +94,13 @@ def average_align(features: Tensor, boxes: Tensor, bins: Sequence[int], sampling
 
 def _multiply(features: Tensor, images: Tensor, y: Axis, x: Axis) -> Tensor:
     """Adaptive average RoIAlign as ``Wy @ map @ Wx^T``, with weights over the whole map."""
-    in_image = (images[:, None, None, None] == torch.arange(features.shape[0], device=images.device)[:, None]).to(
-        y.start
-    )
-    shape = (images.shape[0], features.shape[1], y.bins, x.bins)
-    operands = _dense_weights(y)[:, :, None] * in_image, features, _dense_weights(x)
-    return node("Einsum", *operands, equation="kpnh,nchw,kqw->kcpq", dtype=features.dtype, shape=shape)
+    # ONNX Runtime's Einsum crashes on empty operands, and there is usually no such box.
+    (batch, channels, height, _), count = features.shape, images.shape[0]
+    across = _dense_weights(x).flatten(0, 1).T
+    partial = node("MatMul", features, across, dtype=features.dtype, shape=(batch, channels, height, count * x.bins))
+    partial = partial.view(batch, channels, height, count, x.bins).permute(3, 0, 1, 2, 4)
+    own = partial[torch.arange(count, device=images.device), images]
+    return node("MatMul", _dense_weights(y)[:, None], own, dtype=own.dtype, shape=(count, channels, y.bins, x.bins))
 
 
 def _dense_weights(axis: Axis) -> Tensor:
