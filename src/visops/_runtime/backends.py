@@ -4,6 +4,7 @@ import functools
 import importlib
 import os
 import shutil
+import sysconfig
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,9 +51,7 @@ def obstacle(name: str, device_type: str) -> str | None:
         importlib.import_module(name)
     except ImportError as error:
         return f"{name} cannot be imported ({error})"
-    if name == "triton" and not interpreted and not _has_c_compiler():
-        return "Triton builds its launcher with a C compiler, and none was found (install gcc or clang, or set CC)"
-    return None
+    return _launcher_obstacle() if name == "triton" and not interpreted else None
 
 
 @functools.cache
@@ -74,6 +73,12 @@ def _check_name(subject: str, name: str) -> None:
         raise ValueError(f"{subject} must be one of {', '.join(MODULES)}, got {name!r}")
 
 
-def _has_c_compiler() -> bool:
+def _launcher_obstacle() -> str | None:
     compilers = [os.environ["CC"]] if os.environ.get("CC") else ["gcc", "clang"]
-    return any(shutil.which(compiler) for compiler in compilers)
+    if not any(shutil.which(compiler) for compiler in compilers):
+        return "Triton builds its launcher with a C compiler, and none was found (install gcc or clang, or set CC)"
+    if os.name == "posix" and not os.path.exists(
+        os.path.join(sysconfig.get_path("include", "posix_prefix"), "Python.h")
+    ):
+        return "Triton builds its launcher with Python.h, which was not found (install python3-dev or its like)"
+    return None

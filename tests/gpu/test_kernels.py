@@ -1,0 +1,181 @@
+"""What only the Triton back end has: tiles, ordered sums, and launches that never wait for the GPU."""
+
+import contextlib
+import itertools
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from torch.utils._pytree import tree_map, tree_map_only
+
+import visops
+from visops._ops.prroi_pool.op import prroi_pool_backward
+from visops._runtime import memory
+from visops._runtime.operator import Operator
+
+from ..contract.cases import Case, assert_all_close, assert_close, collect, pooling_inputs, random_rois
+from .real_layers import Sizes, real_layers
+
+gpu = pytest.importorskip("visops._runtime.gpu", exc_type=ImportError)
+pytestmark = pytest.mark.parametrize("kernels", ["triton"], indirect=True)
+
+CASES = {case.name: case for case in collect("CASES")}
+REAL_LAYERS = list(itertools.chain(*real_layers(Sizes()).values()))
+POOLINGS = {
+    "average": partial(visops.roi_align, output_size=2, spatial_scale=0.5, sampling_ratio=2),
+    "max": partial(visops.roi_align, output_size=2, spatial_scale=0.5, sampling_ratio=1, pool_mode="max"),
+    "roi_pool": partial(visops.roi_pool, output_size=2, spatial_scale=0.5),
+}
+both_layouts = pytest.mark.parametrize("channels_last", [False, True], ids=["nchw", "channels_last"])
+
+
+@pytest.fixture
+def gpu_tiles(monkeypatch):
+    """The interpreter gets a GPU's tiles, in place of the larger ones that keep the other tests short."""
+    monkeypatch.setattr(gpu, "TILE_GROWTH", 1)
+
+
+@contextlib.contextmanager
+def _deterministic():
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def _assert_matches_the_reference(case, inputs, guards, mode=contextlib.nullcontext):
+    with mode():
+        got = case.run(tree_map(guards.around, inputs))
+    with visops.backend("reference"):
+        assert_all_close(got, case.run(tree_map(lambda t: t.cpu().float() if t.itemsize == 2 else t.cpu(), inputs)))
+
+
+def _pooling(name, make):
+    return Case(name, POOLINGS[name], make, ("input",), ("input",))
+
+
+@both_layouts
+@pytest.mark.parametrize("name", POOLINGS)
+def test_pooling_over_several_tiles(name, channels_last, kernels, device, gpu_tiles, guards):
+    channels, count = (130, 3) if channels_last else (17, 33)
+    case = _pooling(name, pooling_inputs("input", channels, count, height=4, width=5))
+    _assert_matches_the_reference(case, case.inputs(device=device, channels_last=channels_last), guards)
+
+
+def test_box_gradient_over_several_tiles(kernels, device, gpu_tiles, guards):
+    case = replace(CASES["prroi_pool-odd_channels"], make=pooling_inputs("features", 9, 33, height=3, width=3))
+    _assert_matches_the_reference(case, case.inputs(device=device), guards)
+
+
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, _deterministic], ids=["atomic", "deterministic"])
+def test_convolution_over_several_tiles(mode, kernels, device, gpu_tiles, guards):
+    def make():
+        operands = {
+            "features": torch.randn(2, 34, 16, 17),
+            "weight": torch.randn(66, 34, 1, 2),
+            "bias": torch.randn(66),
+        }
+        return operands | {"mask": torch.rand(2, 16, 16) < 0.09}
+
+    case = replace(CASES["masked_conv2d-guided_anchors"], call=visops.masked_conv2d, make=make)
+    _assert_matches_the_reference(case, case.inputs(device=device), guards, mode)
+
+
+def test_shift_over_several_tiles(kernels, device, guards):
+    inputs = {"input": torch.randn(1, 11, 6, 90), "shift": torch.tensor([[-2.25, 8.5]])}
+    _assert_matches_the_reference(CASES["tin_shift-blend"], tree_map(lambda t: t.to(device), inputs), guards)
+
+
+@pytest.mark.parametrize("name", POOLINGS)
+def test_ordered_sums_over_several_squares(name, kernels, device, gpu_tiles, guards):
+    def make():
+        # Distant boxes fill the first scan of the list, and the others cross the squares' borders.
+        near = [[1, 9, 11, 21, 19], [1, 13, 3, 19, 18], [0, 18, 14, 12, 20]]
+        return {"input": torch.randn(2, 17, 10, 11), "rois": torch.tensor([[0, 90, 90, 91, 91.0]] * 63 + near)}
+
+    case = _pooling(name, make)
+    _assert_matches_the_reference(case, case.inputs(torch.bfloat16, device, True), guards, _deterministic)
+
+
+def test_ordered_sums_over_a_pyramid_of_mixed_layouts(kernels, device, guards):
+    case = CASES["multilevel_roi_align"]
+    inputs = case.inputs(device=device)
+    inputs["features"][1] = inputs["features"][1].contiguous(memory_format=torch.channels_last)
+    _assert_matches_the_reference(case, inputs, guards, _deterministic)
+
+
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, _deterministic], ids=["atomic", "deterministic"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_a_gradient_can_be_added_to_a_buffer(dtype, mode, kernels, device, guards):
+    grad, before = torch.randn(2, 3, 1, 2).to(device, dtype), torch.randn(1, 3, 4, 5).to(device, dtype)
+    arguments, buffer = (random_rois(2, 1, 4, 5).float().to(device), (1, 4, 5), False, 1.0), guards.around(before)
+    with mode():
+        prroi_pool_backward.into([buffer], grad, *arguments, accumulate=True)
+    with visops.backend("reference"):
+        assert_close(buffer, before + prroi_pool_backward(grad.float(), *arguments))
+
+
+@pytest.mark.parametrize("aligned", [False, True])
+@pytest.mark.parametrize("sampling_ratio", [0, 1, 2, 3, 40])
+def test_counted_samples_weigh_what_listed_ones_do(sampling_ratio, aligned, kernels, device):
+    """Corners on a grid put many samples exactly on pixels and on the map's edges; half the boxes are inverted."""
+    features = torch.randn(1, 1, 5, 6, device=device)
+    corners = torch.cat([torch.randint(-6, 19, (60, 4)) / 2, torch.randint(-20, 26, (20, 4)), torch.rand(5, 4) * 7])
+    rois = torch.nn.functional.pad(corners, (1, 0)).to(device)
+    got = visops.roi_align(features, rois, (1, 3), sampling_ratio=sampling_ratio, aligned=aligned)
+    with visops.backend("reference"):
+        assert_close(got, visops.roi_align(features, rois, (1, 3), sampling_ratio=sampling_ratio, aligned=aligned))
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_convolution_follows_the_tf32_setting(allowed, kernels, device, monkeypatch):
+    launches = []
+    monkeypatch.setattr(gpu, "launch", lambda kernel, grid, device, *args, **options: launches.append(args))
+    case = CASES["masked_conv2d-guided_anchors"]
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=allowed):
+        case.run(case.inputs(device=device))
+    precisions = [arg for args in launches for arg in args if isinstance(arg, str)]
+    assert precisions == ["tf32" if allowed and not torch.version.hip else "ieee"] * 3
+
+
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, _deterministic], ids=["atomic", "deterministic"])
+@pytest.mark.parametrize("case", REAL_LAYERS, ids=lambda case: case.name)
+def test_launchers_never_read_a_tensor(case, mode, kernels, device, monkeypatch):
+    """Reading one would make the host wait. A meta tensor has nothing to read, and raises."""
+    launched, find = [], Operator._kernel
+
+    def on_meta(op, device):
+        return lambda *args: find(op, device)(*tree_map_only(torch.Tensor, lambda t: t.detach().to("meta"), args))
+
+    monkeypatch.setattr(Operator, "_kernel", on_meta)
+    monkeypatch.setattr(memory, "allocate", memory.Layout.empty)
+    monkeypatch.setattr(gpu, "launch", lambda kernel, grid, device, *args, **options: launched.append(device.type))
+    with mode():
+        case.run(case.inputs(device=device))
+    assert len(launched) >= 2
+    assert set(launched) == {"meta"}
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("case", REAL_LAYERS, ids=lambda case: case.name)
+def test_a_cuda_graph_replays_a_call(case, kernels, device):
+    """A graph records only what is launched on the current stream, without waiting."""
+    inputs, graph = case.inputs(device=device), torch.cuda.CUDAGraph()
+    want = case.call(**inputs)
+    with torch.cuda.graph(graph):
+        got = case.call(**inputs)
+    graph.replay()
+    assert_close(got, want)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_a_call_runs_on_its_tensors_gpu(kernels, guards):
+    case = CASES["roi_align-box_head"]
+    _assert_matches_the_reference(case, case.inputs(device="cuda:1"), guards)
+
+
+def test_tensors_on_different_devices_raise(kernels, device):
+    with pytest.raises(ValueError, match=r"roi_align: rois must be on .*, like input, got meta"):
+        visops.roi_align(torch.ones(1, 1, 4, 4, device=device), torch.zeros(1, 5, device="meta"), 2)
