@@ -13,6 +13,12 @@ def _tables(page):
     return dict(re.findall(r"<!-- table: (.*?) -->(.*?)<!-- /table -->", page.read_text(), re.DOTALL))
 
 
+@pytest.fixture(autouse=True)
+def _on_the_reference(monkeypatch):
+    """The kernels have their own tests, and compiling them all again would take minutes."""
+    monkeypatch.setenv("VISOPS_BACKEND", "reference")
+
+
 @pytest.fixture
 def page(tmp_path):
     return shutil.copy(PAGE, tmp_path / "benchmarks.md")
@@ -29,9 +35,7 @@ def page(tmp_path):
     ],
 )
 def test_a_section_rewrites_only_its_own_tables(section, filters, names, page):
-    # The kernels have their own tests, and compiling them all again would take minutes.
-    with visops.backend("reference"):
-        main(["--tiny", "--section", section, "--docs", str(page), *filters])
+    main(["--tiny", "--section", section, "--docs", str(page), *filters])
     before, after = _tables(PAGE), _tables(page)
     assert {name for name in before if after[name] != before[name]} == names
     assert all(after[name].count("\n|") > 2 for name in names)

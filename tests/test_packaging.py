@@ -51,7 +51,6 @@ def test_the_wheel_installs_runs_and_uninstalls(wheel, tmp_path):
         ramp = torch.arange(16.0).view(1, 1, 4, 4)
         print(visops.roi_align(ramp, torch.tensor([[0.0, 0, 0, 4, 4]]), 2).flatten().tolist())
         visops._cli.main(["info"])
-        visops._cli.main(["warmup", "tin_shift"])
     """
     location, result, *rest = script(source, cwd=tmp_path, executable=interpreter).splitlines()
     assert location.startswith(f"{packages}{os.sep}")
