@@ -218,6 +218,15 @@ def test_nms_matches_the_reference(kernels, device, guards, monkeypatch):
     for_drawn_inputs(kernels, test)
 
 
+@pytest.mark.parametrize(("threshold", "offset"), [(0, 0), (1 / 3, 1), (0.5, 0), (0.5, 1)])
+def test_skipping_far_boxes_changes_nothing(threshold, offset, guards):
+    """Enough boxes to be divided into buckets, so small and whole that many overlaps equal the threshold."""
+    corners = torch.randint(-40, 40, (2000, 2))
+    boxes = torch.cat([corners, corners + torch.randint(-1, 6, (2000, 2))], dim=1).float()
+    config = {"iou_threshold": threshold, "offset": offset}
+    _assert_as_reference(*_spoiled(boxes, torch.rand(2000)), torch.zeros(2000), config, "cpu", guards)
+
+
 def test_soft_nms_matches_the_reference(guards):
     def test(draw, small):
         config = {

@@ -21,7 +21,7 @@ def _case(name, rows, classes, weighted=False, **settings):
     return Case(f"sigmoid_focal_loss-{name}", call, make, gradients, gradients, ("input",))
 
 
-CASES = [_case("weighted", 9, 19, weighted=True, gamma=1.5, alpha=0.4, reduction="none"), _case("mean", 21, 5)]
+CASES = [_case("weighted", 9, 19, weighted=True, gamma=1.5, alpha=0.4, reduction="none"), _case("mean", 21, 8)]
 RECORDINGS = [Recording("sigmoid_focal_loss", visops.sigmoid_focal_loss, gradients={"input": "grad_input"})]
 MODULES = [
     ModuleCase(

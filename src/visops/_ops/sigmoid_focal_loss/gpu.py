@@ -41,7 +41,7 @@ def sigmoid_focal_loss_backward(
 def _arguments(input: Tensor, target: Tensor, weight: Tensor | None, gamma: float, alpha: float) -> tuple[object, ...]:
     weight = None if weight is None else weight.contiguous()
     constants = input.shape[1], input.is_contiguous(), gamma == 2, _TILE_ELEMENTS
-    return gpu.strided(input), target.contiguous(), weight, input.numel(), float(gamma), float(alpha), *constants
+    return gpu.strided(input), target.contiguous(), weight, len(input), float(gamma), float(alpha), *constants
 
 
 @gpu.kernel
@@ -51,7 +51,7 @@ def _forward(
     input: tl.tuple,
     target: tl.tensor,
     weight: tl.tensor,
-    count: tl.int64,
+    row_count: tl.int64,
     gamma: tl.float64,
     alpha: tl.float64,
     CLASSES: tl.constexpr,
@@ -59,7 +59,7 @@ def _forward(
     SQUARED: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
-    elements, rows, columns, inside = _tile(count, CLASSES, TILE)
+    elements, rows, columns, inside = _tile(row_count, CLASSES, TILE)
     error, factor, _ = _errors(input, target, weight, alpha, elements, rows, columns, inside, CLASSES, CONTIGUOUS)
     _, _, focus, entropy = _terms(error, gamma, SQUARED)
     losses = factor * focus * entropy
@@ -77,7 +77,7 @@ def _backward(
     input: tl.tuple,
     target: tl.tensor,
     weight: tl.tensor,
-    count: tl.int64,
+    row_count: tl.int64,
     gamma: tl.float64,
     alpha: tl.float64,
     CLASSES: tl.constexpr,
@@ -85,7 +85,7 @@ def _backward(
     SQUARED: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
-    elements, rows, columns, inside = _tile(count, CLASSES, TILE)
+    elements, rows, columns, inside = _tile(row_count, CLASSES, TILE)
     error, factor, positive = _errors(
         input, target, weight, alpha, elements, rows, columns, inside, CLASSES, CONTIGUOUS
     )
@@ -98,12 +98,13 @@ def _backward(
 
 
 @triton.jit
-def _tile(count: tl.tensor, CLASSES: tl.constexpr, TILE: tl.constexpr) -> tl.tuple:
+def _tile(row_count: tl.tensor, CLASSES: tl.constexpr, TILE: tl.constexpr) -> tl.tuple:
     """Consecutive elements, whatever the number of classes, and their rows and columns."""
     first, lanes = tl.program_id(0).to(tl.int64) * TILE, tl.arange(0, TILE)
     # Dividing in 64 bits is slow, so only the first element does.
     along = (first % CLASSES).to(tl.int32 if CLASSES + TILE < 2**31 else tl.int64) + lanes
-    return first + lanes, first // CLASSES + along // CLASSES, along % CLASSES, first + lanes < count
+    # As a product, the limit tells the compiler that whole vectors lie on one side of it.
+    return first + lanes, first // CLASSES + along // CLASSES, along % CLASSES, first + lanes < row_count * CLASSES
 
 
 @triton.jit

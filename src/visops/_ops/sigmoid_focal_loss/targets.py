@@ -13,6 +13,6 @@ def check_targets(target: Tensor, classes: int) -> None:
         )
 
 
-def divisor(input: Tensor, reduction: str) -> int:
+def divisor(input: Tensor, reduction: str) -> int | torch.SymInt:
     """The mean is over rows, not elements, and that of no rows is 0."""
     return torch.sym_max(input.shape[0], 1) if reduction == "mean" else 1
