@@ -1,0 +1,85 @@
+"""A register-blocked matrix product inside kernels.
+
+The right operand is packed in panels of `panel_lanes` columns, each stored row after row, with the last padded with
+zeros to whole registers. Every element is summed in the order of the inner index, wherever its row lies in a block.
+"""
+
+from typing import Any
+
+from . import target
+from .copying import copy_matrix, fill
+from .functions import Emitted, inline, primitive, routine
+from .simd import Lanes, fma, load, minimum, one_register, splat, store
+from .views import compile_time
+
+# Six rows of sums, a row of the panel and one broadcast fill 29 of 32 registers, or 15 of 16.
+BLOCK_ROWS = 6
+_PANEL_REGISTERS = target.REGISTERS // 8
+
+
+@primitive
+def panel_lanes(dtype: Any) -> Emitted:
+    return compile_time(Lanes(dtype.dtype, _PANEL_REGISTERS * target.REGISTER_BYTES * 8 // dtype.dtype.bitwidth))
+
+
+@inline
+def padded(columns: int, dtype: Any) -> int:
+    """The columns, rounded up to whole registers."""
+    return (columns + one_register(dtype).count - 1) & -one_register(dtype).count
+
+
+@inline
+def pack(to: Any, depth: int, source: Any, strides: Any, first_row: int, rows: int, columns: int) -> None:
+    """Copy a matrix into some rows of a right operand that has `depth` rows in all."""
+    step = panel_lanes(to.dtype).count
+    for column in range(0, columns, step):
+        count = minimum(step, columns - column)
+        width = padded(count, to.dtype)
+        panel_rows = to + column * depth + first_row * width
+        if count < width:
+            fill(panel_rows, rows * width, 0)
+        copy_matrix(panel_rows, (width, 1), source + column * strides[1], strides, rows, count)
+
+
+@inline
+def multiply(to: Any, left: Any, left_strides: Any, right: Any, rows: int, depth: int, width: int, adds: bool) -> None:
+    """Set `to`, or add to it, ``left @ right``. `to` is contiguous, `width` is padded, and `left` has any strides."""
+    wide, narrow = panel_lanes(to.dtype), one_register(to.dtype)
+    for column in range(0, width, wide.count):
+        panel, panel_width = right + column * depth, minimum(wide.count, width - column)
+        if panel_width == wide.count:
+            _multiply_panel(to + column, width, left, left_strides, panel, panel_width, rows, depth, adds, wide)
+        else:
+            for part in range(0, panel_width, narrow.count):
+                corner = to + column + part
+                _multiply_panel(corner, width, left, left_strides, panel + part, panel_width, rows, depth, adds, narrow)
+
+
+@routine
+def _multiply_panel(
+    to: Any,
+    to_stride: int,
+    left: Any,
+    left_strides: Any,
+    panel: Any,
+    panel_stride: int,
+    rows: int,
+    depth: int,
+    adds: bool,
+    lanes: Any,
+) -> None:
+    by_row, by_column = left_strides
+    for row in range(0, rows, BLOCK_ROWS):
+        # A last, short block repeats its last row.
+        last, a0 = rows - 1 - row, left + row * by_row
+        a1, a2, a3 = a0 + minimum(last, 1) * by_row, a0 + minimum(last, 2) * by_row, a0 + minimum(last, 3) * by_row
+        a4, a5 = a0 + minimum(last, 4) * by_row, a0 + minimum(last, 5) * by_row
+        s0 = s1 = s2 = s3 = s4 = s5 = splat(lanes, 0)
+        for k in range(depth):
+            b, i = load(panel + k * panel_stride, lanes), k * by_column
+            s0, s1, s2 = fma(b, a0[i], s0), fma(b, a1[i], s1), fma(b, a2[i], s2)
+            s3, s4, s5 = fma(b, a3[i], s3), fma(b, a4[i], s4), fma(b, a5[i], s5)
+        for i, sums in enumerate((s0, s1, s2, s3, s4, s5)):
+            if i <= last:
+                result = to + (row + i) * to_stride
+                store(result, sums + load(result, lanes) if adds else sums)
