@@ -7,7 +7,7 @@ from ..._runtime.checks import check_float, check_shape
 from ..._runtime.memory import Layout
 from ..._runtime.operator import operator
 
-_SOFT_METHODS = ("naive", "linear", "gaussian")
+SOFT_METHODS = ("naive", "linear", "gaussian")
 
 
 @operator(
@@ -49,8 +49,8 @@ def soft_nms(
     """The kept boxes' new scores, then 0s, and their indices, then -1s."""
     _check_boxes("soft_nms", boxes, scores, labels, offset)
     _check_threshold("soft_nms", iou_threshold)
-    if method not in _SOFT_METHODS:
-        raise ValueError(f"soft_nms: method must be one of {', '.join(_SOFT_METHODS)}, got {method!r}")
+    if method not in SOFT_METHODS:
+        raise ValueError(f"soft_nms: method must be one of {', '.join(SOFT_METHODS)}, got {method!r}")
     if method == "gaussian" and not sigma > 0:
         raise ValueError(f"soft_nms: sigma must be positive, got {sigma}")
     return Layout(scores.shape, scores.dtype), Layout(scores.shape, torch.int64)

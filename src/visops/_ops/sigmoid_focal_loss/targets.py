@@ -1,5 +1,7 @@
 """What every back end needs to know about the rows."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -13,6 +15,6 @@ def check_targets(target: Tensor, classes: int) -> None:
         )
 
 
-def divisor(input: Tensor, reduction: str) -> int | torch.SymInt:
-    """The mean is over rows, not elements, and that of no rows is 0."""
+def divisor(input: Tensor, reduction: str) -> Any:
+    """The mean is over rows, not elements, and that of no rows is 0. It is symbolic under a compiler."""
     return torch.sym_max(input.shape[0], 1) if reduction == "mean" else 1
