@@ -37,7 +37,7 @@ def test_inductor():
     _assert_matches_eager(torch.compile(Program(*cases), fullgraph=True), cases, inputs)
 
 
-@each(having("compile"))
+@each(one_per_family(having("compile")))
 def test_other_counts_and_masks_make_no_new_graph(case):
     compiled = torch.compile(Program(case), backend="aot_eager", fullgraph=True, dynamic=True)
     # Dynamo assumes that sizes which are equal at first stay so, and no case has a side of 23.

@@ -111,5 +111,5 @@ def test_an_exported_program_converts():
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
 def test_the_legacy_exporter_names_the_fix(tmp_path):
-    with pytest.raises(RuntimeError, match="roi_align.*dynamo=True"):
+    with pytest.raises(RuntimeError, match=r"roi_align.*dynamo=True"):
         torch.onnx.export(visops.RoIAlign(2), (X, torch.zeros(1, 5)), tmp_path / "model.onnx", dynamo=False)
