@@ -18,13 +18,13 @@ RUN = """
 
 def _first_of_each(*families):
     names = [case.name for case in collect("CASES")]
-    return [next(name for name in names if family in name) for family in families]
+    return [next(name for name in names if name.startswith(family)) for family in families]
 
 
 @pytest.mark.parametrize(
     ("processor", "width", "dtype", "families"),
     [
-        ("haswell", 32, torch.float32, ["roi_pool-", "prroi_pool", "masked_conv2d", "focal", "nms", "ms_deform_attn"]),
+        ("haswell", 32, torch.float32, ["roi_pool", "prroi_pool", "masked_conv2d", "sigmoid", "nms", "ms_deform"]),
         # It has no instruction for half precision, nor a fused multiply-add.
         ("generic", 16, torch.float16, ["roi_align", "tin_shift-blend", "deform_conv2d"]),
     ],
