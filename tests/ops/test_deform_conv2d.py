@@ -234,6 +234,17 @@ def test_a_gradient_penalty_reaches_the_offsets():
         assert torch.autograd.gradcheck(penalty, [operands["offset"]], fast_mode=True)
 
 
+def test_forward_over_reverse_in_all_linear_operands():
+    operands = tree_map(lambda tensor: tensor.double().requires_grad_(), _operands())
+    offset = operands.pop("offset").detach()
+
+    def call(input, mask, weight, bias):
+        return visops.modulated_deform_conv2d(input, offset, mask, weight, bias)
+
+    with visops.backend("reference"):
+        assert torch.autograd.gradgradcheck(call, list(operands.values()), check_fwd_over_rev=True, fast_mode=True)
+
+
 def test_missing_derivatives_of_the_offsets_raise():
     operands = _operands()
     offset = operands.pop("offset").requires_grad_()

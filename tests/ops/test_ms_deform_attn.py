@@ -184,6 +184,16 @@ def test_offsets_past_two_to_the_31(kernels, device):
     assert_all_close(_results(inputs | spread), _results(inputs))
 
 
+def test_forward_over_reverse_in_value_and_weights():
+    value, shapes, starts, locations, weights = attention_inputs([(3, 4)], 1, 3, 2, 4, 2).values()
+
+    def call(value, weights):
+        return visops.ms_deform_attn(value, shapes, starts, locations, weights)
+
+    variables = value.requires_grad_(), weights.requires_grad_()
+    assert torch.autograd.gradgradcheck(call, variables, check_fwd_over_rev=True, fast_mode=True)
+
+
 def test_the_gradient_of_the_locations_cannot_be_differentiated():
     inputs = _inputs()
     locations = inputs["sampling_locations"].requires_grad_()

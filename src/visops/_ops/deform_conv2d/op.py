@@ -6,6 +6,7 @@ from torch import Tensor
 from ..._runtime.autograd import Call
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
 from ..._runtime.memory import Layout, is_channels_last
+from ..._runtime.multilinear import add_terms, declare_linear
 from ..._runtime.operator import operator
 from ..._sampling.convolution import check_groups, check_operands, convolved_size
 
@@ -173,8 +174,7 @@ def _(call: Call, input: Tensor | None, offset: Tensor | None, mask: Tensor | No
         terms.append(_gradients(call, call.needs - {"input"}, call.grad_output, input, call.mask, call.weight))
     if mask is not None and call.mask is not None:
         terms.append(_gradients(call, call.needs - {"mask"}, call.grad_output, call.input, mask, call.weight))
-    shares = {name: [term[name] for term in terms if name in term] for name in call.needs}
-    return {name: sum(parts[1:], parts[0]) if parts else None for name, parts in shares.items()}
+    return add_terms(terms, call.needs)
 
 
 @deform_conv2d_backward_weight.derivatives.backward
@@ -185,6 +185,10 @@ def _(call: Call, weight: Tensor | None, bias: Tensor | None) -> dict[str, Any]:
     if "grad_output" in call.needs:
         gradients["grad_output"] = _convolve(call, call.input, call.mask, weight, bias)
     return gradients
+
+
+declare_linear(deform_conv2d_backward_input, grad_output=None, input="grad_input", mask="grad_mask", weight=None)
+declare_linear(deform_conv2d_backward_weight, grad_output=None, input="grad_bias", mask="grad_bias")
 
 
 def _operations(weight: Tensor, offset: Tensor) -> int:

@@ -6,6 +6,7 @@ from torch import Tensor
 from ..._runtime.autograd import Call
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
 from ..._runtime.memory import Layout
+from ..._runtime.multilinear import add_terms, declare_linear
 from ..._runtime.operator import operator
 
 _NAME = "ms_deform_attn"
@@ -81,5 +82,7 @@ def _(call: Call, value: Tensor | None, locations: Tensor | None, weights: Tenso
         terms.append(_gradients(call, call.needs - {"value"}, call.grad_output, value, call.weights))
     if weights is not None:
         terms.append(_gradients(call, call.needs - {"weights"}, call.grad_output, call.value, weights))
-    shares = {name: [term[name] for term in terms if name in term] for name in call.needs}
-    return {name: sum(parts[1:], parts[0]) if parts else None for name, parts in shares.items()}
+    return add_terms(terms, call.needs)
+
+
+declare_linear(ms_deform_attn_backward, grad_output=None, value="grad_value", weights="grad_weights")
