@@ -38,7 +38,7 @@ TARGETS = {
 SHARED_MEMORY = {"sm_80": 99 << 10, "gfx942": 64 << 10, "sm_90": 227 << 10}
 
 # These read only boxes, or add each channel at a pixel of its own.
-SCATTERED = ("_note_reach", "_add_at_winners")
+SCATTERED = ("_note_reach", "_add_at_winners", "_add_at_argmax")
 
 
 class Launch(NamedTuple):
@@ -135,6 +135,11 @@ def registers_and_stack(compiled):
     return map(int, re.search(rb"REG:(\d+) STACK:(\d+)", usage).groups())
 
 
+def moves_16_bytes_at_once(ptx):
+    loads = re.search(r"ld\.global\S*\.v(4|2\.[bf]64)|cp\.async\.cg", ptx)
+    return bool(loads) and all(".v4." in atomic for atomic in re.findall(r"(?:atom|red)\.global\S*", ptx))
+
+
 def check(launch, dtype, channels_last, target, is_real_layer):
     """Compile one build, print what it uses, and return its faults."""
     compiled = launch.compile(target)
@@ -142,12 +147,11 @@ def check(launch, dtype, channels_last, target, is_real_layer):
     faults = ["needs too much shared memory"] if compiled.metadata.shared > SHARED_MEMORY[target] else []
     if target == "sm_90":
         facts["registers"], facts["spilled"] = registers_and_stack(compiled)
-        wide = re.search(r"(ld|st|atom|red)\.global\S*\.v(4|8|2\.[bf]64)|cp\.async\.cg", compiled.asm["ptx"])
-        facts["wide"] = bool(wide)
+        facts["wide"] = moves_16_bytes_at_once(compiled.asm["ptx"])
         if is_real_layer and facts["spilled"]:
             faults.append("spills registers")
-        if is_real_layer and channels_last and not wide and launch.kernel.__name__ not in SCATTERED:
-            faults.append("never moves 16 bytes at once")
+        if is_real_layer and channels_last and not facts["wide"] and launch.kernel.__name__ not in SCATTERED:
+            faults.append("has narrow loads or atomics")
     build = f"{launch.name} {target} {dtype} {'channels-last' if channels_last else 'NCHW'}"
     print(build, facts, flush=True)
     return [f"{build}: {fault}" for fault in faults]

@@ -36,7 +36,7 @@ def real_layers(sizes):
 
     def shift(name, dtype, gradients):
         def make():
-            return {"input": torch.randn(batch, 8, 64, height * width), "shift": torch.ones(batch, 4, dtype=dtype)}
+            return {"input": torch.randn(batch, 8, 64, height, width), "shift": torch.ones(batch, 4, dtype=dtype)}
 
         return Case(name, visops.tin_shift, make, ("input",), gradients)
 

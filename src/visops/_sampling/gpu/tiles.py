@@ -5,7 +5,6 @@ geometry once for all those channels. Lanes run along the channels of a channels
 other, so both are read in place.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -92,11 +91,11 @@ def box_table(rois: Tensor, feature_map: Tensor, levels: Tensor | None = None) -
 
 def pyramid(maps: Sequence[Tensor], scales: Sequence[float]) -> tuple[Any, ...]:
     """One map or several as one kernel argument."""
-    alignment = gpu.constant(math.gcd(16, *[level.data_ptr() for level in maps]))
-    pairs = zip(maps, scales, strict=True)
-    return tuple(
-        [(gpu.channelwise(level), gpu.hidden(*level.shape[2:]), float(scale), alignment) for level, scale in pairs]
-    )
+    arguments = [gpu.channelwise(level) for level in maps]
+    # The number of elements on a multiple of which every pixel of every level begins.
+    unit = min([1 if level.data_ptr() % 16 else unit.value for level, unit, _, _ in arguments])
+    pairs = zip(arguments, scales, strict=True)
+    return tuple([(level, gpu.hidden(*level[0].shape[2:]), float(scale), gpu.constant(unit)) for level, scale in pairs])
 
 
 def launch(kernel: Any, tiling: Tiling, rois: Tensor, *args: Any, **constants: Any) -> None:
@@ -182,9 +181,12 @@ def find_map(maps: tl.tuple, table: tl.tuple, bins: Bins, boxes: Boxes) -> Map:
             other = _as_numbers(maps[number])
             found = [tl.where(level == number, other[i], found[i]) for i in (0, 1, 2, 3, 4, 5, 6, 7)]
         address, image_stride, channel_stride, row_stride, column_stride, height, width, scale = found
-        data = tl.multiple_of(address.to(maps[0][0][0].dtype), maps[0][3])
-        origin = data + boxes.image * image_stride + bins.channel * channel_stride
-        return Map(origin, row_stride, column_stride, height, width, scale)
+        # The compiler loses track of alignment in a choice.
+        UNIT: tl.constexpr = maps[0][3]
+        POINTER: tl.constexpr = maps[0][0][0].dtype
+        image = address.to(POINTER) + boxes.image * image_stride
+        origin = tl.multiple_of(image, UNIT * POINTER.element_ty.itemsize) + bins.channel * channel_stride
+        return Map(origin, row_stride // UNIT * UNIT, column_stride // UNIT * UNIT, height, width, scale)
 
 
 @triton.jit
