@@ -19,6 +19,7 @@ import warnings
 from pathlib import Path
 
 import torch
+from mmcv import ops
 from mmengine import MessageHub
 
 from . import tiny_detector
@@ -31,8 +32,8 @@ SMALL = ("r18", "tiny", "nano", "mobilenet", "400MF", "w18", "r50", "r-50", "swi
 BOX_COUNTS = {"max_per_img": 16, "num": 32}
 # Of models that cannot work on the default size.
 SIZES = {"ssd": (300, 300), "wider_face": (300, 300), "cornernet": (255, 255), "centripetalnet": (255, 255)}
-SIZES |= dict.fromkeys(("ddq", "dino", "mm_grounding_dino", "grounding_dino"), (224, 224))
-SIZES |= dict.fromkeys(("nas_fpn", "efficientnet", "fpg"), (256, 256))
+SIZES |= dict.fromkeys(("ddq", "dino", "mm_grounding_dino", "grounding_dino", "v3det"), (224, 224))
+SIZES |= dict.fromkeys(("nas_fpn", "efficientnet", "fpg"), (256, 256)) | {"reid": (256, 128)}
 
 
 def choose(folder):
@@ -43,11 +44,16 @@ def choose(folder):
     return min(folder.rglob("*.py"), key=rank).relative_to(tiny_detector.CONFIGS)
 
 
-def exercise(path):
-    config = tiny_detector.load(path)
+def _use_fewer_boxes(config):
     for node in tiny_detector.settings(config.model):
         for stage in tiny_detector.settings([node.get("train_cfg"), node.get("test_cfg")]):
             stage.update({key: min(stage[key], most) for key, most in BOX_COUNTS.items() if key in stage})
+
+
+def exercise(path):
+    config = tiny_detector.load(path)
+    if path.parts[0] != "queryinst":  # It must return one box per query.
+        _use_fewer_boxes(config)
     if any(node.get("type") == "MMSyncBN" for node in tiny_detector.settings(config.model)):
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
@@ -59,7 +65,9 @@ def exercise(path):
     if "semi_train_cfg" in config.model:
         branches = "sup", "unsup_teacher", "unsup_student"
         data = {key: {branch: copy.deepcopy(value) for branch in branches} for key, value in data.items()}
-    MessageHub.get_current_instance().update_info("iter", 0)
+    if getattr(model.data_preprocessor, "use_det_processor", False):
+        data = {key: [clips[0][0]] for key, clips in data.items()}  # These trackers train on still images.
+    MessageHub.get_current_instance().update_info_dict({"iter": 0, "epoch": 0})
     loss = tiny_detector.backpropagate(model, data)
     if not loss.isfinite():
         raise FloatingPointError(f"the loss is {loss}")
@@ -75,7 +83,7 @@ def _attempt(path, seconds, sender):
         traceback.print_exc(limit=-3)
         if isinstance(error, ImportError) and isinstance(error.__context__, ImportError):
             error = error.__context__  # mmengine's own message lists sys.path.
-        message = " ".join(str(error).split())
+        message = " ".join(str(error).replace(f"{tiny_detector.CONFIGS}/", "").split())
         sender.send(f"{type(error).__name__}: {message[:160]}")
 
 
@@ -93,6 +101,14 @@ def _refuse_download(url, *args, **kwargs):
     raise RuntimeError(f"downloads are turned off: {url}")
 
 
+def _warm_up():
+    """Load, once for all children, the models' modules and the kernels that most of them call."""
+    tiny_detector.register_all_modules()
+    rois = torch.tensor([[0.0, 1, 1, 9, 9]])
+    ops.nms(rois[:, 1:], rois[:, 0], 0.5)
+    ops.RoIAlign(7)(torch.zeros(1, 256, 16, 16, requires_grad=True), rois).sum().backward()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="*", help="repeat these folders (default: all that have no result)")
@@ -107,7 +123,7 @@ def main():
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    tiny_detector.register_all_modules()
+    _warm_up()
 
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for name in arguments.folders or [name for name in folders if name not in results]:

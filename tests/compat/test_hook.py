@@ -3,9 +3,6 @@
 import ast
 import importlib
 import importlib.util
-import os
-import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
@@ -13,13 +10,13 @@ import pytest
 
 from visops.compat.mmcv._extension import implemented_and_missing
 
+from .. import processes
+
 
 def run(code, folder, **environment):
     script = folder / "script.py"
     script.write_text(textwrap.dedent(code))
-    done = subprocess.run([sys.executable, script], env=os.environ | environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+    return processes.python(script, **environment).split()
 
 
 @pytest.fixture
@@ -39,8 +36,7 @@ def test_start_up_imports_only_the_hook(tmp_path):
         import _visops_hook
         print(*set(sys.modules) - before)
     """
-    bare = subprocess.run([sys.executable, "-S", "-c", textwrap.dedent(code)], capture_output=True, text=True)
-    assert bare.stdout.split() == ["_visops_hook"], bare.stderr
+    assert processes.python("-S", "-c", textwrap.dedent(code)).split() == ["_visops_hook"]
     loaded = run("import sys; print(*sys.modules)", tmp_path)
     assert "_visops_hook" in loaded
     assert not {"visops", "torch", "mmcv"} & set(loaded)

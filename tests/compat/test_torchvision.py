@@ -2,8 +2,6 @@
 
 import inspect
 import pickle
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -13,6 +11,7 @@ from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 from visops.compat import torchvision as ours
 
+from .. import processes
 from ..contract.cases import assert_close, random_rois
 
 
@@ -152,4 +151,4 @@ def test_mask_rcnn_takes_the_pooler():
 
 def test_the_functions_need_no_torchvision():
     code = "import sys; sys.modules['torchvision'] = None; from visops.compat.torchvision import *; print(nms.__name__)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "nms\n"
+    assert processes.script(code) == "nms\n"

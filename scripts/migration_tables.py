@@ -1,0 +1,44 @@
+"""Write the generated tables of docs/migration.md: python -m scripts.migration_tables"""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from benchmarks.report import rewrite
+from visops.compat.mmcv._extension import implemented_and_missing
+
+PAGE = Path(__file__).parents[1] / "docs" / "migration.md"
+SURVEY = Path(__file__).with_name("survey_mmdet.json")
+
+
+def entry_points():
+    rows = [
+        f"| {title} ({len(names)}) | {', '.join(f'`{name}`' for name in names)} |"
+        for title, names in zip(("Implemented", "Not implemented"), implemented_and_missing(), strict=True)
+    ]
+    return "\n".join(["| State | Names in `mmcv._ext` |", "|---|---|", *rows])
+
+
+def survey():
+    results = json.loads(SURVEY.read_text())
+    failed = defaultdict(list)
+    for folder, result in results.items():
+        if failure := result["failure"]:
+            missing = re.match(r"NotImplementedError: mmcv\._ext\.(\w+)", failure)
+            cause = f"visops lacks `{missing[1]}`" if missing else "`` " + failure.replace("|", "\\|") + " ``"
+            failed[cause].append(f"`{folder}/{result['config']}`")
+    running = sum(result["failure"] is None for result in results.values())
+    rows = [f"| {', '.join(configs)} | {cause} |" for cause, configs in failed.items()]
+    return "\n".join(
+        [f"**{running} of {len(results)} run.** The others:", "", "| Config | Cause |", "|---|---|", *rows]
+    )
+
+
+def write(page=PAGE):
+    rewrite(page, "entry points", entry_points())
+    rewrite(page, "survey", survey())
+
+
+if __name__ == "__main__":
+    write()
