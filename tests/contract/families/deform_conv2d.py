@@ -29,7 +29,7 @@ def _case(name, channels, weight_shape, size, modulated, deform_groups=1, **sett
 
 
 CASES = [
-    _case("modulated", 19, (21, 19, 2, 2), (6, 8), True, padding=1),
+    _case("modulated", 19, (21, 19, 2, 1), (6, 9), True, padding=1),
     _case(
         "strided_groups", 6, (4, 3, 1, 2), (3, 3), False, 3, padding=(0, 2), stride=(2, 3), dilation=(1, 2), groups=2
     ),

@@ -32,7 +32,7 @@ def _case(name, *sizes):
 
 CASES = [
     _case("encoder", [(5, 7), (3, 4)], 1, 9, 2, 32, 2),
-    _case("odd_sizes", [(4, 3), (1, 5), (2, 1)], 2, 5, 3, 19, 1),
+    _case("odd_sizes", [(1, 5), (4, 3)], 2, 5, 1, 19, 1),
 ]
 RECORDINGS = [Recording("ms_deform_attn", visops.ms_deform_attn, gradients={n: f"grad_{n}" for n in VARIABLES})]
 

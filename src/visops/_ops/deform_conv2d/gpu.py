@@ -62,19 +62,23 @@ class _Convolution:
         self.samples = _by_channel(input), gpu.strided(offset), None if mask is None else gpu.strided(mask)
         self._sizes = gpu.hidden(*input.shape[2:], *offset.shape[2:], self.positions)
         self._device, self._dtype = input.device, input.dtype
+        self._precision = gpu.convolution_precision(input.dtype)
+        # Without tensor cores or 16-byte loads, large tiles run out of registers.
+        has_tensor_cores = input.element_size() == 2 or self._precision == "tf32"
+        self._has_large_tiles = has_tensor_cores and self.run * input.element_size() % 16 == 0
         window = self.taps, kernel_width, *padding, *stride, *dilation
         channels = deform_groups, self.run, self.runs // groups, self.runs // deform_groups, self.group_outputs
         self._layer = _Layer(*map(gpu.constant, (*window, *channels)))
 
     def tiles(self, rows: int, channels: int, outputs: int) -> tuple[int, int, int]:
-        """A tile's sides within these limits, which hold for tensor cores. Other products need more registers."""
-        if self._dtype.itemsize > 2 and gpu.convolution_precision(self._dtype) == "ieee":
+        """Tile sides within these limits, or within half of each if the tiles cannot be large."""
+        if not self._has_large_tiles:
             rows, channels, outputs = rows // 2, channels // 2, outputs // 2
         return rows * gpu.TILE_GROWTH, gpu.block(self.run, channels, 16), gpu.block(self.group_outputs, outputs, 16)
 
     def launch(self, kernel: Any, grid: Sequence[int], tiles: tuple[int, int, int], *args: Any) -> None:
-        numbers = gpu.sum_type(self._dtype), gpu.convolution_precision(self._dtype)
-        options = {"num_warps": 8, "num_stages": 2}
+        numbers = gpu.sum_type(self._dtype), self._precision
+        options = {"num_warps": 8 if self._has_large_tiles else 4, "num_stages": 2}
         gpu.launch(kernel, grid, self._device, *args, self._sizes, self._layer, *tiles, *numbers, **options)
 
 

@@ -53,7 +53,7 @@ def gradients(feature_map: tl.tuple, points: tl.tuple, channels: tl.tensor, grad
     """The gradients of `sample` for the points' y, x and factor."""
     _, _, dy, dx, scale, inside = points
     pointers = _corners(feature_map, points)
-    dots = ()
+    dots: tl.tuple = ()
     for corner in tl.static_range(4):
         pixel = tl.load(pointers[corner], inside[corner] & channels, other=0.0).to(grad.dtype)
         dots += (tl.where(inside[corner], tl.sum(pixel * grad, axis=1, keep_dims=True), 0),)
