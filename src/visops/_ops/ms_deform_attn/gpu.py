@@ -24,7 +24,7 @@ def ms_deform_attn(
     batch, queries, heads = weights.shape[:3]
     options = _options(value, weights)
     grid = batch * heads * gpu.blocks(queries, options["ROWS"]), gpu.blocks(value.shape[3], options["COLUMNS"])
-    tensors = _by_head(output.unflatten(2, value.shape[2:])), _by_head(value), _levels(shapes, starts)
+    tensors = _by_head(output.unflatten(2, value.shape[2:])), _pixels(value), _levels(shapes, starts)
     gpu.launch(_attend, grid, value.device, *tensors, _points(locations, weights), queries, value.shape[1], **options)
 
 
@@ -47,7 +47,7 @@ def ms_deform_attn_backward(
 
     def differentiate(sums: Any, ledger: Any) -> None:
         outputs = sums, ledger, _points(grad_locations, grad_weights)
-        inputs = grads, _by_head(value), levels, _points(locations, weights), queries, pixels
+        inputs = grads, _pixels(value), levels, _points(locations, weights), queries, pixels
         grid = (batch * heads * gpu.blocks(queries, options["ROWS"]),)
         gpu.launch(_differentiate, grid, device, *outputs, *inputs, **options)
 
@@ -66,6 +66,11 @@ def ms_deform_attn_backward(
 def _by_head(tensor: Tensor) -> tuple[Any, ...]:
     """A ``(B, rows, heads, D)`` tensor, for strides in the order image, channel, head, row."""
     return gpu.strided(tensor.transpose(1, 3), along=1)
+
+
+def _pixels(value: Tensor) -> tuple[Any, ...]:
+    """Each pixel is read many times, so a copy pays if it lets the channels come in one load."""
+    return _by_head(value if value.stride(3) == 1 else value.contiguous())
 
 
 def _levels(shapes: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
