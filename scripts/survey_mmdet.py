@@ -52,13 +52,16 @@ def _use_fewer_boxes(config):
 
 def exercise(path):
     config = tiny_detector.load(path)
+    size = SIZES.get(path.parts[0], (128, 160))
+    for node in tiny_detector.settings(config.model):
+        if node.get("type") == "BatchFixedSizePad" and path.parts[0] == "mask2former":
+            node["size"] = size  # Or it pads the image to 1024x1024.
     if path.parts[0] != "queryinst":  # It must return one box per query.
         _use_fewer_boxes(config)
     if any(node.get("type") == "MMSyncBN" for node in tiny_detector.settings(config.model)):
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
     model = tiny_detector.build(config)
-    size = SIZES.get(path.parts[0], (128, 160))
     tiny_detector.predict(model, tiny_detector.batch(config, size))
     # ResNeSt normalises pooled features over the batch.
     data = tiny_detector.batch(config, size, count=2 if path.parts[0] == "resnest" else 1)
