@@ -159,7 +159,7 @@ def check(launch, dtype, channels_last, target, is_real_layer):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--full", action="store_true", help="every specialisation on every target; takes an hour")
+    parser.add_argument("--full", action="store_true", help="every specialisation on every target, which is slow")
     parser.add_argument("--kernel", default="", help="only kernels with this in their name")
     parser.add_argument("families", nargs="*", default=FAMILIES, metavar="FAMILY")
     arguments = parser.parse_args()

@@ -83,7 +83,7 @@ def strided(tensor: Tensor, along: int | None = None) -> tuple[Any, ...]:
 def unpack(argument: tl.tuple) -> tl.tuple:
     """The pointer, and then each int64 stride, of a `strided` tensor."""
     codes = argument[3]
-    parts = (argument[0],)
+    parts: tl.tuple = (argument[0],)
     for dim in tl.static_range(len(codes)):
         if argument[2] == dim:
             parts += (tl.full((), 1, tl.int64),)
