@@ -14,8 +14,8 @@ from ..._runtime.cpu.simd import floor, fma, iota, load, maximum, minimum, one_r
 from ..._runtime.cpu.task import scratch
 from ..._runtime.memory import Layout
 from ..._sampling.boxes import check_images
-from ..._sampling.cpu.boxes import Axis, Box, Level, Rule, Span, channel_lanes, clamped, scaled
-from ..._sampling.cpu.pooling import Job, Tap, blank_tap, new_job, pool, tile_rows, visit_boxes, weighted_sum
+from ..._sampling.cpu.boxes import Axis, Box, Level, Rule, Span, clamped, scaled
+from ..._sampling.cpu.pooling import Job, Tap, Work, blank_tap, new_job, pool, tile_rows, visit_boxes, weighted_sum
 from ..._sampling.cpu.reading import Pixels, row_of, shifted
 from ..._sampling.cpu.spreading import read_bins, spread
 
@@ -46,12 +46,11 @@ def prroi_pool_backward_rois(
     if features.shape[1] == 0:
         grad_rois.zero_()
         return
-    # Seven sums are live at once, so each has fewer registers than in the forward pass.
-    lanes = channel_lanes(features, registers=2)
     rule = Rule(_frame, _plan, _blank_slopes, _slope_tap)
-    job = new_job([Level(features, spatial_scale)], rois, None, grad_output.shape[2:], rule, lanes)
-    by_group = memory.allocate(Layout((job.groups, *rois.shape), job.rois.dtype), rois.device)
-    if _box_gradients(job.runs * job.groups, by_group, grad_output.flatten(2), job):
+    # Seven sums are live at once, so each has fewer registers than in the forward pass.
+    job, runs, groups = new_job([Level(features, spatial_scale)], rois, None, grad_output, rule, None, registers=2)
+    by_group = memory.allocate(Layout((groups, *rois.shape), job.rois.dtype), rois.device)
+    if _box_gradients(runs * groups, by_group, grad_output.flatten(2), job):
         check_images("prroi_pool", rois, features.shape[0])
     grad_rois.copy_(torch.sum(by_group, dim=0))
 
@@ -123,26 +122,26 @@ def _unit(value: Any) -> Any:
 
 @kernel
 def _box_gradients(task: Any, by_group: Any, grads: Any, job: Job) -> None:
-    bins = tile_rows(job.bins) * job.bins[1] + one_register(grads.dtype).count
-    visit_boxes(task, job, _box_gradient, (by_group, grads, scratch(task, grads.stored, bins * job.lanes.count)))
+    bins = tile_rows(job.work.bins) * job.work.bins[1] + one_register(grads.dtype).count
+    tile = scratch(task, grads.stored, bins * job.work.lanes.count)
+    visit_boxes(task, job, _box_gradient, (by_group, grads, tile, float32(job.levels[0].scale)))
 
 
 @routine
 def _box_gradient(
-    state: Any, job: Job, box: Box, pixels: Pixels, rows: Axis, columns: Axis, group: int, channel: int, channels: int
+    state: Any, work: Work, box: Box, pixels: Pixels, rows: Axis, columns: Axis, group: int, channel: int, channels: int
 ) -> None:
-    by_group, grads, tile = state
-    (height, width), lanes = job.bins, job.lanes
+    by_group, grads, tile, scale = state
+    (height, width), lanes = work.bins, work.lanes
     result = by_group[group, box.row]
     for corner in range(5):
         result[corner] = 0
-    scale = float32(job.levels[0].scale)
-    for block in range(group * job.group_channels - channel, channels if box.plane >= 0 else 0, lanes.count):
+    for block in range(group * work.group_channels - channel, channels if box.plane >= 0 else 0, lanes.count):
         lane = minimum(block, channels - lanes.count)
         zeros = splat(lanes, 0)
         sums = zeros, zeros, zeros, zeros
-        for top in range(0, height, tile_rows(job.bins)):
-            bottom = minimum(top + tile_rows(job.bins), height)
+        for top in range(0, height, tile_rows(work.bins)):
+            bottom = minimum(top + tile_rows(work.bins), height)
             source, stride = read_bins(grads[box.row], channel + lane, tile, top * width, bottom * width, lanes)
             for i in range(top, bottom):
                 for j in range(width):

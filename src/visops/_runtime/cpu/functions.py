@@ -80,7 +80,7 @@ def _subroutine(function: Callable[..., Any], attribute: str) -> Any:
 @functools.cache
 def lower_function(function: Callable[..., Any], args: tuple[Any, ...], attribute: str) -> Any:
     """Numba's compile result for a function, whose `library` is an `Unoptimised`."""
-    flags = compiler.Flags()
+    flags: Any = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model = "numpy"
     typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context

@@ -1,26 +1,24 @@
 """Launching a kernel on PyTorch's own threads."""
 
 import ctypes
+import gc
 import os
 import struct
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import llvmlite
 import numba
 import torch
-from numba import types
 from numba.core import registry
 from numba.core.compiler_lock import global_compiler_lock
-from torch import Tensor
 
 from . import assemble, cache, target, task
-from .numbers import element_type
-from .simd import Lanes
-from .views import Pointer, View
+from .arguments import expanded, flatten, numba_type, parts, word_format
 
 # Part of PyTorch's stable C interface. It obeys torch.set_num_threads and starts no second pool.
 _parallel_for = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__).torch_parallel_for
@@ -44,10 +42,7 @@ class Kernel:
     """A function of ``(task, *arguments)``, compiled for each combination of argument types that it meets.
 
     ``kernel(items, *arguments)`` runs it on up to one thread per item, and returns whether any called `flag`.
-
-    A CPU tensor arrives as a view, and an int, float or bool as int64, float64 or boolean. None, `Lanes`, a
-    ``torch.dtype`` and a subroutine are compile-time constants. A tuple or named tuple of all these but bool stays
-    one, and a list of one kind of them arrives as a pointer to its entries.
+    The `arguments` module says what they may be.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
@@ -59,9 +54,9 @@ class Kernel:
             return False
         words: list[Any] = []
         tables: list[Any] = []
-        kinds = _flatten(arguments, words, tables)
+        kinds = flatten(arguments, words, tables)
         variant = self._variants.get(kinds) or self._compile(kinds)
-        threads = min(items, torch.get_num_threads())
+        threads = 1 if items == 1 else min(items, torch.get_num_threads())
         context = (ctypes.c_int64 * (variant.words + (threads + 1) * task.COUNTER_WORDS))()
         address = ctypes.addressof(context)
         counters = address + 8 * (variant.words + task.COUNTER_WORDS)
@@ -74,88 +69,36 @@ class Kernel:
     def _compile(self, kinds: tuple[Any, ...]) -> _Variant:
         with _compiling:
             if kinds not in self._variants:
-                parts = list(_parts((self._function, kinds)))
-                functions = [part for part in parts if isinstance(part, FunctionType)]
-                names = [f"{part.__module__}.{part.__qualname__}" if part in functions else part for part in parts]
+                spelled_out = expanded(kinds)
+                pieces = list(parts((self._function, spelled_out)))
+                functions = [part for part in pieces if isinstance(part, FunctionType)]
+                names = [f"{part.__module__}.{part.__qualname__}" if part in functions else part for part in pieces]
                 sources = cache.source_digest([__name__, *(function.__module__ for function in functions)])
                 tools = numba.__version__, llvmlite.__version__, target.TRIPLE, target.CPU_NAME, target.FEATURES
                 key = str((names, sources, tools))
-                code = cache.fetch(self._function.__name__.strip("_"), key, lambda: self._build(kinds))
-                layout = struct.Struct("q" * task.HEADER_WORDS + "".join(map(_format, kinds)))
+                code = cache.fetch(self._function.__name__.strip("_"), key, lambda: self._build(spelled_out))
+                layout = struct.Struct("q" * task.HEADER_WORDS + "".join(map(word_format, spelled_out)))
                 self._variants[kinds] = _Variant(assemble.load(code), layout.pack_into, layout.size // 8)
             return self._variants[kinds]
 
     def _build(self, kinds: tuple[Any, ...]) -> bytes:
-        with global_compiler_lock:
+        with global_compiler_lock, _collector_paused():
             registry.cpu_target.typing_context.refresh()
             registry.cpu_target.target_context.refresh()
-            return assemble.object_code(self._function, [_numba_type(kind) for kind in kinds])
+            return assemble.object_code(self._function, [numba_type(kind) for kind in kinds])
 
 
 def kernel(function: Callable[..., None]) -> Kernel:
     return Kernel(function)
 
 
-def _flatten(arguments: Sequence[Any], words: list[Any], tables: list[Any]) -> tuple[Any, ...]:
-    """Append the arguments' 8-byte words, and return their kinds. `tables` keeps the lists' memory alive."""
-    kinds: list[Any] = []
-    for argument in arguments:
-        kind: Any = type(argument)
-        if kind is int or kind is float or kind is bool:
-            words.append(argument)
-        elif isinstance(argument, Tensor):
-            strides = argument.stride()
-            words += argument.data_ptr(), *argument.shape, *strides
-            kind = Tensor, argument.dtype, len(strides)
-        elif isinstance(argument, tuple):
-            kind = kind, *_flatten(argument, words, tables)
-        elif kind is list:
-            entries: list[Any] = []
-            (entry_kind,) = set(_flatten(argument, entries, tables))
-            tables.append((ctypes.c_int64 * len(entries))())
-            struct.pack_into(_format(entry_kind) * len(argument), tables[-1], 0, *entries)
-            words.append(ctypes.addressof(tables[-1]))
-            kind = list, entry_kind
-        else:
-            words.append(0)
-            kind = argument
-        kinds.append(kind)
-    return tuple(kinds)
-
-
-def _parts(kind: Any) -> Iterator[Any]:
-    if isinstance(kind, tuple):
-        yield len(kind)
-        for part in kind:
-            yield from _parts(part)
-    else:
-        yield kind
-
-
-def _format(kind: Any) -> str:
-    if not isinstance(kind, tuple):
-        return "d" if kind is float else "q"
-    container, *parts = kind
-    if container is Tensor:
-        return "q" * (1 + 2 * parts[1])
-    return "q" if container is list else "".join(map(_format, parts))
-
-
-def _numba_type(kind: Any) -> Any:
-    if isinstance(kind, Lanes):
-        return kind
-    if isinstance(kind, torch.dtype):
-        return types.NumberClass(element_type(kind))
-    if isinstance(kind, FunctionType):
-        return registry.cpu_target.typing_context.resolve_value_type(kind)
-    if not isinstance(kind, tuple):
-        return {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}[kind]
-    container, *parts = kind
-    if container is Tensor:
-        return View(element_type(parts[0]), parts[1])
-    if container is list:
-        return Pointer(_numba_type(parts[0]))
-    assert bool not in parts, "a bool in a tuple does not fill a word"
-    return types.BaseTuple.from_types(
-        [_numba_type(part) for part in parts], container if hasattr(container, "_fields") else None
-    )
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects that the garbage collector would walk all of PyTorch's several times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -70,6 +70,11 @@ def one_register(dtype: Any) -> Emitted:
 
 
 @primitive
+def one_lane(dtype: Any) -> Emitted:
+    return compile_time(Lanes(dtype.dtype, 1))
+
+
+@primitive
 def retyped(lanes: Lanes, dtype: Any) -> Emitted:
     """As many lanes, of another dtype."""
     return compile_time(Lanes(dtype.dtype, lanes.count))

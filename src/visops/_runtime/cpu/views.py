@@ -78,7 +78,7 @@ attributes(Pointer, _attribute)
 
 
 def _index_types(index: Any) -> tuple[Any, ...]:
-    return tuple(index) if isinstance(index, types.BaseTuple) else (index,)
+    return index.types if isinstance(index, types.Tuple | types.UniTuple) else (index,)
 
 
 def _address(context: Any, builder: Any, memory: Any, value: Any, index: Any, index_value: Any) -> Any:

@@ -1,5 +1,6 @@
 """RoIAlign's sample points, and the weights that their average gives to pixels."""
 
+import functools
 from typing import Any, NamedTuple
 
 from ..._runtime.cpu.functions import inline, routine
@@ -13,6 +14,7 @@ class Settings(NamedTuple):
     aligned: int
 
 
+@functools.cache
 def average_rule(sampling_ratio: int, aligned: bool) -> Rule:
     return Rule(frame, _plan_average, blank_tap, Settings(sampling_ratio, int(aligned)), sampling_ratio)
 

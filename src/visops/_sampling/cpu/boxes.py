@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import torch
 from numba import float32
-from torch import Tensor
 
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.simd import Lanes, floor, lanes_for, maximum, minimum
@@ -54,14 +54,13 @@ class Axis(NamedTuple):
     taps: Any
 
 
-def channel_lanes(features: Tensor, registers: int = 4) -> Lanes:
+def channel_lanes(channels: int, dtype: torch.dtype, registers: int = 4) -> Lanes:
     """The widest vector that a map's channels fill: several registers, one, or a single lane."""
-    channels = features.shape[1]
     for count in (registers, 1):
-        lanes = lanes_for(features.dtype, count)
+        lanes = lanes_for(dtype, count)
         if channels >= lanes.count:
             return lanes
-    return lanes_for(features.dtype, 0)
+    return lanes_for(dtype, 0)
 
 
 @inline

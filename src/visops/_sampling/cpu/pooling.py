@@ -1,5 +1,6 @@
 """The forward pass of every RoI operator. An item is a run of boxes and a group of channels."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,10 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..._runtime.cpu.arguments import Packed
 from ..._runtime.cpu.copying import copy_matrix
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.kernel import kernel
-from ..._runtime.cpu.simd import Lanes, fma, load, maximum, minimum, splat, store
+from ..._runtime.cpu.simd import fma, load, maximum, minimum, splat, store
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at, pixel_stride
 from ..boxes import check_images, geometry_dtype
@@ -24,19 +26,24 @@ _TILE_BINS = 256
 _ITEM_OUTPUTS = 1 << 13
 
 
-class Job(NamedTuple):
-    """The boxes and maps of a launch, and how they are divided into items."""
+class Work(NamedTuple):
+    """What a launch computes, and how that is divided into items."""
 
-    rois: Any
-    levels: Any
-    level_count: int
-    choices: Any
     rule: Rule
+    reduce: Any
     bins: tuple[int, int]
+    level_count: int
     runs: int
     group_channels: int
     groups: int
     lanes: Any
+
+
+class Job(NamedTuple):
+    rois: Any
+    levels: Any
+    choices: Any
+    work: Any
 
 
 class Tap(NamedTuple):
@@ -45,19 +52,44 @@ class Tap(NamedTuple):
 
 
 def new_job(
-    levels: list[Level], rois: Tensor, choices: Tensor | None, bins: Sequence[int], rule: Rule, lanes: Lanes
-) -> Job:
-    features = levels[0].map
-    count, channels, threads = rois.shape[0], features.shape[1], torch.get_num_threads()
-    in_place = lanes.count == 1 or all(level.map.stride(1) == 1 for level in levels)
+    levels: list[Level],
+    rois: Tensor,
+    choices: Tensor | None,
+    pooled: Tensor,
+    rule: Rule,
+    reduce: Any,
+    registers: int = 4,
+) -> tuple[Job, int, int]:
+    """The job for outputs like `pooled`, its runs and its groups."""
+    in_place = levels[0].map.stride()[1] == 1 and (
+        len(levels) == 1 or all(level.map.stride(1) == 1 for level in levels)
+    )
+    sizes = pooled.shape, pooled.dtype, len(levels), in_place, torch.get_num_threads(), registers
+    work, runs, groups = _divide(rule, reduce, *sizes)
+    real = geometry_dtype(pooled, rois)
+    return Job(rois if rois.dtype == real else rois.to(real), levels, choices, work), runs, groups
+
+
+@functools.lru_cache(maxsize=256)
+def _divide(
+    rule: Rule,
+    reduce: Any,
+    shape: torch.Size,
+    dtype: torch.dtype,
+    level_count: int,
+    in_place: bool,
+    threads: int,
+    registers: int,
+) -> tuple[Packed, int, int]:
+    count, channels, height, width = shape
+    lanes = channel_lanes(channels, dtype, registers)
+    in_place = in_place or lanes.count == 1
     group_channels = _GROUP_CHANNELS if in_place else lanes.count
     groups = -(-channels // group_channels)
     # Each run transposes the map's rows anew, so a transposed map is split by channels as far as that goes.
     wanted = -(-(16 if in_place else 2) * threads // groups)
-    runs = max(1, min(wanted, count, count * channels * bins[0] * bins[1] // (groups * _ITEM_OUTPUTS)))
-    if rois.dtype != (real := geometry_dtype(features, rois)):
-        rois = rois.to(real)
-    return Job(rois, levels, len(levels), choices, rule, (bins[0], bins[1]), runs, group_channels, groups, lanes)
+    runs = max(1, min(wanted, count, shape.numel() // (groups * _ITEM_OUTPUTS)))
+    return Packed(Work(rule, reduce, (height, width), level_count, runs, group_channels, groups, lanes)), runs, groups
 
 
 def pool(
@@ -73,9 +105,8 @@ def pool(
 
     That returns three values: a vector for each output, and None for the rest.
     """
-    job = new_job(levels, rois, choices, outputs[0].shape[2:], rule, channel_lanes(levels[0].map))
-    first, second, third = (*outputs, None, None)[:3]
-    if _pool(job.runs * job.groups, job, reduce, first, second, third):
+    job, runs, groups = new_job(levels, rois, choices, outputs[0], rule, reduce)
+    if _pool(runs * groups, job, *outputs, *[None] * (3 - len(outputs))):
         check_images(op, rois, levels[0].map.shape[0])
 
 
@@ -99,20 +130,21 @@ def weighted_sum(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, lane
 
 @inline
 def visit_boxes(task: Any, job: Job, visit: Any, state: Any) -> None:
-    """Call ``visit(state, job, box, pixels, rows, columns, group, channel, channels)`` for the task's items.
+    """Call ``visit(state, work, box, pixels, rows, columns, group, channel, channels)`` for the task's items.
 
     A group has at least one vector of channels, so the last may reach back into the one before.
     """
-    count, levels, rule, lanes = job.rois.shape[0], job.levels, job.rule, job.lanes
+    rois, levels, choices, work = job
+    count, rule, lanes = rois.shape[0], work.rule, work.lanes
     images, all_channels = levels[0].map.shape[:2]
-    boxes = survey(task, job.rois, levels, job.level_count, job.choices, rule)
-    rows, columns = new_axes(task, boxes, count, job.bins, rule, lanes)
+    boxes = survey(task, rois, levels, work.level_count, choices, rule)
+    rows, columns = new_axes(task, boxes, count, work.bins, rule, lanes)
     slab = new_slab(task, levels, boxes, count, lanes)
     for item in task:
-        run, group = item // job.groups, item % job.groups
-        channel = minimum(group * job.group_channels, all_channels - lanes.count)
-        channels = minimum((group + 1) * job.group_channels, all_channels) - channel
-        begin, run_end = run * count // job.runs, (run + 1) * count // job.runs
+        run, group = item // work.groups, item % work.groups
+        channel = minimum(group * work.group_channels, all_channels - lanes.count)
+        channels = minimum((group + 1) * work.group_channels, all_channels) - channel
+        begin, run_end = run * count // work.runs, (run + 1) * count // work.runs
         while begin < run_end:
             plane = boxes[begin].plane
             end = minimum(first_of_plane(boxes, count, plane + 1), run_end)
@@ -123,18 +155,18 @@ def visit_boxes(task: Any, job: Job, visit: Any, state: Any) -> None:
             for i in range(begin, end):
                 box = boxes[i]
                 if plane >= 0:
-                    rule.plan(rows, box.y, job.bins[0], rule.settings)
-                    rule.plan(columns, box.x, job.bins[1], rule.settings)
-                    pixels, ring_end = read_box(slab, planes, channel, box, rows, job.bins[0], ring, ring_end, lanes)
-                visit(state, job, box, pixels, rows, columns, group, channel, channels)
+                    rule.plan(rows, box.y, work.bins[0], rule.settings)
+                    rule.plan(columns, box.x, work.bins[1], rule.settings)
+                    pixels, ring_end = read_box(slab, planes, channel, box, rows, work.bins[0], ring, ring_end, lanes)
+                visit(state, work, box, pixels, rows, columns, group, channel, channels)
             begin = end
 
 
 @kernel
-def _pool(task: Any, job: Job, reduce: Any, first: Any, second: Any, third: Any) -> None:
-    room = tile_rows(job.bins) * job.bins[1] * minimum(job.group_channels, first.shape[1])
+def _pool(task: Any, job: Job, first: Any, second: Any, third: Any) -> None:
+    room = tile_rows(job.work.bins) * job.work.bins[1] * minimum(job.work.group_channels, first.shape[1])
     sinks = _new_sink(task, first, room), _new_sink(task, second, room), _new_sink(task, third, room)
-    visit_boxes(task, job, _pool_box, (reduce, sinks))
+    visit_boxes(task, job, _pool_box, sinks)
 
 
 @inline
@@ -145,17 +177,17 @@ def tile_rows(bins: Any) -> int:
 
 @routine
 def _pool_box(
-    state: Any, job: Job, box: Box, pixels: Pixels, rows: Axis, columns: Axis, group: int, channel: int, channels: int
+    sinks: Any, work: Work, box: Box, pixels: Pixels, rows: Axis, columns: Axis, group: int, channel: int, channels: int
 ) -> None:
-    reduce, (first, second, third) = state
-    (height, width), lanes = job.bins, job.lanes
+    first, second, third = sinks
+    (height, width), lanes = work.bins, work.lanes
     if box.plane < 0:
         _fill_box(first, box.row, channel, channels, math.nan)
         _fill_box(second, box.row, channel, channels, -1)
         _fill_box(third, box.row, channel, channels, -1)
         return
-    for top in range(0, height, tile_rows(job.bins)):
-        bottom = minimum(top + tile_rows(job.bins), height)
+    for top in range(0, height, tile_rows(work.bins)):
+        bottom = minimum(top + tile_rows(work.bins), height)
         corner = box.row, channel, top
         targets = (
             _open(first, corner, channels, lanes),
@@ -166,7 +198,7 @@ def _pool_box(
             for j in range(width):
                 for block in range(0, channels, lanes.count):
                     lane, place = minimum(block, channels - lanes.count), (i - top) * width + j
-                    values = reduce(shifted(pixels, lane), rows, i, columns, j, lanes, job.rule.settings)
+                    values = work.reduce(shifted(pixels, lane), rows, i, columns, j, lanes, work.rule.settings)
                     _put(targets[0], place, lane, values[0])
                     _put(targets[1], place, lane, values[1])
                     _put(targets[2], place, lane, values[2])

@@ -32,7 +32,7 @@ def spread(
     choices: Tensor | None = None,
 ) -> None:
     """Set each level's map to the transpose of `rule`'s weighted sums applied to `grad_output`, or add that to it."""
-    lanes = channel_lanes(grad_output)
+    lanes = channel_lanes(grad_output.shape[1], grad_output.dtype)
     images, channels = levels[0].map.shape[:2]
     # Each band is (level, first row, last row + 1).
     bands = []
