@@ -43,7 +43,7 @@ class Derivatives:
         self._returns_list = str(schema.returns[0].type) == "List[Tensor]"
         self._variables = tuple(i for i in op.tensor_positions if op.input_names[i] not in constants)
         # torch.autograd.Function refuses to run inside a torch.func transform; its base class serves one level of it.
-        methods = {"forward": self._forward, "backward": self._backward, "jvp": self._jvp}
+        methods: dict[str, Any] = {"forward": self._forward, "backward": self._backward, "jvp": self._jvp}
         self._node: Any = type(
             op.name,
             (torch.autograd.function._SingleLevelFunction,),

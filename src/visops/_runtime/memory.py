@@ -23,7 +23,7 @@ class Layout(NamedTuple):
     dtype: torch.dtype
     channels_last: bool = False
     # Dimensions from outermost to innermost, for an order that is neither contiguous nor channels-last.
-    order: Sequence[int] | None = None
+    order: tuple[int, ...] | None = None
 
     @staticmethod
     def of(tensor: Tensor) -> "Layout":

@@ -22,7 +22,7 @@ _AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA", "mps": "Autocast
 def _key_bits(*names: str) -> int:
     bits = 0
     for name in names:
-        bits |= torch._C.DispatchKeySet(torch._C._parse_dispatch_key(name)).raw_repr()  # type: ignore[attr-defined]
+        bits |= torch._C.DispatchKeySet(torch._C._parse_dispatch_key(name)).raw_repr()  # type: ignore[attr-defined, arg-type]
     return bits
 
 
