@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -96,6 +97,7 @@ class Derivatives:
         values = self._op.by_name(args, result)
         ctx.backend = backends.chosen.get()
         ctx.layouts = {name: _without_data(value) for name, value in values.items()}
+        ctx.owners = [self._op.input_names[i] for i in self._variables for _ in _as_list(args[i])]
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(*(values[name] for name in self._op.output_names if name in self._constants))
         ctx.save_for_backward(*(values[name] for name in self._saves))
@@ -113,14 +115,13 @@ class Derivatives:
         if self._returns_list:
             pairs = zip(grads, ctx.layouts[self._op.output_names[0]], strict=True)
             grads = tuple(given.new_zeros(layout.shape) if grad is None else grad for grad, layout in pairs)
-        names = [self._op.input_names[position] for position in self._variables]
-        call = Call(**ctx.layouts | dict(zip(self._saves, ctx.saved_tensors, strict=True)))
-        needed = _regroup(ctx.needs_input_grad[1:], names, ctx.layouts)
-        call.needs = {name for name in names if any(_as_list(needed[name]))}
+        call = Call(**ctx.layouts)
+        vars(call).update(zip(self._saves, ctx.saved_tensors, strict=True))
+        call.needs = set(itertools.compress(ctx.owners, ctx.needs_input_grad[1:]))
         gradients = _on_backend(ctx.backend, self._backward_rule, call, *grads)
         self._refuse("gradient", call.needs - gradients.keys())
-        missing = {name: [None] * len(_as_list(needed[name])) for name in names}
-        return None, *(tensor for name in names for tensor in _as_list(gradients.get(name, missing[name])))
+        entries = {name: iter(_as_list(gradient)) for name, gradient in gradients.items()}
+        return None, *[next(entries[name]) if name in entries else None for name in ctx.owners]
 
     def _jvp(self, ctx: Any, _: None, *flat_tangents: Tensor | None) -> Any:
         names = [self._op.input_names[position] for position in self._variables]

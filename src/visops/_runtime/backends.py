@@ -13,6 +13,8 @@ from contextvars import ContextVar
 # Each back end is one module of this name in every family's folder.
 MODULES = {"reference": "reference", "numba": "cpu", "triton": "gpu"}
 _FASTEST = {"cpu": "numba", "cuda": "triton"}
+# Missing a key through os.environ raises and catches twice, which is a twentieth of a small call.
+_ENVIRONMENT, _SETTING = os.environ._data, os.environ.encodekey("VISOPS_BACKEND")  # type: ignore[attr-defined]
 
 chosen: ContextVar[str | None] = ContextVar("visops_backend", default=None)
 
@@ -37,7 +39,7 @@ def backend(name: str) -> Iterator[None]:
 
 def select(device_type: str) -> str:
     """The back end for a call on tensors of this device type."""
-    return _resolve(chosen.get() or os.environ.get("VISOPS_BACKEND"), device_type)
+    return _resolve(chosen.get() or (_SETTING in _ENVIRONMENT and os.environ["VISOPS_BACKEND"]) or None, device_type)
 
 
 def obstacle(name: str, device_type: str) -> str | None:

@@ -50,6 +50,8 @@ def as_float(op: str, name: str, value: Any) -> float:
 
 def as_pair(op: str, name: str, value: Any) -> tuple[int, int]:
     """An integer, or a (height, width) pair of them, as a pair."""
+    if type(value) is int:
+        return value, value
     if not isinstance(value, (tuple, list)):
         side = as_int(op, name, value)
         return side, side

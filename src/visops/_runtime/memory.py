@@ -32,8 +32,9 @@ class Layout(NamedTuple):
     def empty(self, device: torch.device) -> Tensor:
         if self.order is not None:
             return torch.empty_permuted(self.shape, self.order, dtype=self.dtype, device=device)
-        memory_format = torch.channels_last if self.channels_last else torch.contiguous_format
-        return torch.empty(self.shape, dtype=self.dtype, device=device, memory_format=memory_format)
+        if self.channels_last:
+            return torch.empty(self.shape, dtype=self.dtype, device=device, memory_format=torch.channels_last)
+        return torch.empty(self.shape, dtype=self.dtype, device=device)
 
 
 def is_channels_last(tensor: Tensor) -> bool:

@@ -32,6 +32,7 @@ _UNUSUAL_KEYS = ~_key_bits(
 # Every call asks these, so they are looked up once.
 _thread_keys: Any = torch._C._dispatch_tls_local_include_set
 _keys_of: Any = torch._C._dispatch_keys
+_CPU = torch.device("cpu")
 _is_autocasting = torch._C._is_any_autocast_enabled
 
 
@@ -81,7 +82,8 @@ class Operator:
         self.input_names = tuple(argument.name for argument in arguments)
         self.output_names = tuple(result.name or "output" for result in self.overload._schema.returns)
         self.tensor_positions = tuple(i for i, argument in enumerate(arguments) if "Tensor" in str(argument.type))
-        self._optional = tuple(argument.name for argument in arguments if "Optional" in str(argument.type))
+        self._optional = {i for i, argument in enumerate(arguments) if "Optional" in str(argument.type)}
+        self._lists = {i for i, argument in enumerate(arguments) if str(argument.type) == "List[Tensor]"}
         self.derivatives = Derivatives(self, saves, constants, linear_in)
 
         _LIBRARY.impl(self.name, self._run, "CompositeExplicitAutograd")
@@ -137,10 +139,13 @@ class Operator:
     def _needs_no_dispatch(self, args: Sequence[Any]) -> bool:
         """Whether the dispatcher, which costs more than a small kernel, would only call autograd and the kernel."""
         keys = _thread_keys().raw_repr()
-        for _, tensor in self._tensors(args):
-            if type(tensor) is not Tensor and type(tensor) is not Parameter:
-                return False
-            keys |= _keys_of(tensor).raw_repr()
+        for position in self.tensor_positions:
+            value = args[position]
+            for tensor in value if type(value) is list and position in self._lists else (value,):
+                if type(tensor) is Tensor or type(tensor) is Parameter:
+                    keys |= _keys_of(tensor).raw_repr()
+                elif tensor is not None or position not in self._optional:
+                    return False
         return not (keys & _UNUSUAL_KEYS or _is_autocasting() or profiler._is_profiler_enabled)
 
     def _run(self, *args: Any) -> Any:
@@ -199,10 +204,10 @@ class Operator:
     def _tensors(self, args: Sequence[Any]) -> Iterator[tuple[str, Any]]:
         for position in self.tensor_positions:
             name, value = self.input_names[position], args[position]
-            if type(value) is list and name in self.derivatives.list_inputs:
+            if type(value) is list and position in self._lists:
                 for tensor in value:
                     yield name, tensor
-            elif value is not None or name not in self._optional:
+            elif value is not None or position not in self._optional:
                 yield name, value
 
     def _device(self, args: Sequence[Any]) -> torch.device:
@@ -224,7 +229,7 @@ class Operator:
             raise ValueError(f"{self.name}: {name} must be on {device}, got {buffer.device}")
 
     def _kernel(self, device: torch.device) -> Callable[..., None]:
-        name = backends.select(device.type)
+        name = backends.select("cpu" if device == _CPU else device.type)
         if name not in self._kernels:
             self._kernels[name] = self.implementation(backends.MODULES[self._borrows.get(name, name)])
         return self._kernels[name]

@@ -24,7 +24,7 @@ def prroi_pool(
     output: Tensor, features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float
 ) -> None:
     rule = Rule(_frame, _plan, blank_tap, _weight_tap)
-    pool("prroi_pool", [output], [Level(features, spatial_scale)], rois, rule, weighted_sum)
+    pool("prroi_pool", [output], (Level(features, spatial_scale),), rois, rule, weighted_sum)
 
 
 def prroi_pool_backward(
@@ -37,7 +37,7 @@ def prroi_pool_backward(
     accumulate: bool = False,
 ) -> None:
     rule = Rule(_frame, _plan, blank_tap, _weight_tap)
-    spread("prroi_pool", [Level(grad_features, spatial_scale)], grad_output, rois, rule, accumulate)
+    spread("prroi_pool", (Level(grad_features, spatial_scale),), grad_output, rois, rule, accumulate)
 
 
 def prroi_pool_backward_rois(
@@ -48,7 +48,7 @@ def prroi_pool_backward_rois(
         return
     rule = Rule(_frame, _plan, _blank_slopes, _slope_tap)
     # Seven sums are live at once, so each has fewer registers than in the forward pass.
-    job, runs, groups = new_job([Level(features, spatial_scale)], rois, None, grad_output, rule, None, registers=2)
+    job, runs, groups = new_job((Level(features, spatial_scale),), rois, None, grad_output, rule, None, registers=2)
     by_group = memory.allocate(Layout((groups, *rois.shape), job.rois.dtype), rois.device)
     if _box_gradients(runs * groups, by_group, grad_output.flatten(2), job):
         check_images("prroi_pool", rois, features.shape[0])

@@ -23,7 +23,7 @@ def roi_align(
     aligned: bool,
 ) -> None:
     rule = average_rule(sampling_ratio, aligned)
-    pool("roi_align", [output], [Level(input, spatial_scale)], rois, rule, weighted_sum)
+    pool("roi_align", [output], (Level(input, spatial_scale),), rois, rule, weighted_sum)
 
 
 def roi_align_backward(
@@ -38,7 +38,7 @@ def roi_align_backward(
     accumulate: bool = False,
 ) -> None:
     rule = average_rule(sampling_ratio, aligned)
-    spread("roi_align", [Level(grad_input, spatial_scale)], grad_output, rois, rule, accumulate)
+    spread("roi_align", (Level(grad_input, spatial_scale),), grad_output, rois, rule, accumulate)
 
 
 def roi_align_max(
@@ -53,7 +53,7 @@ def roi_align_max(
     aligned: bool,
 ) -> None:
     rule = Rule(frame, _plan_samples, _blank, Settings(sampling_ratio, int(aligned)), sampling_ratio)
-    pool("roi_align", [output, winner_y, winner_x], [Level(input, spatial_scale)], rois, rule, _largest_sample)
+    pool("roi_align", [output, winner_y, winner_x], (Level(input, spatial_scale),), rois, rule, _largest_sample)
 
 
 def roi_align_max_backward(
@@ -132,7 +132,9 @@ def _interpolate(pixels: Pixels, rows: Any, columns: Any, lanes: Any) -> Any:
 
 
 @inline
-def _add_at_winners(plane: Any, height: int, width: int, grads: Any, winners: Any, row: int, channel: int) -> bool:
+def _add_at_winners(
+    plane: Any, stride: int, height: int, width: int, grads: Any, winners: Any, row: int, channel: int
+) -> bool:
     real = plane.dtype
     for place in range(grads.shape[2]):
         y, x = winners[0][row, channel, place], winners[1][row, channel, place]
@@ -143,5 +145,5 @@ def _add_at_winners(plane: Any, height: int, width: int, grads: Any, winners: An
             for pixel_y, row_weight in ((top, real(1 - down)), (bottom, real(down))):
                 for pixel_x, weight in ((left, real(1 - across)), (right, real(across))):
                     if row_weight * weight != 0:
-                        plane[pixel_y * width + pixel_x] += row_weight * weight * grad
+                        plane[(pixel_y * width + pixel_x) * stride] += row_weight * weight * grad
     return True

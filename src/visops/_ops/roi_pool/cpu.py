@@ -32,7 +32,8 @@ def roi_pool(
     caffe_bins: bool,
 ) -> None:
     rule = Rule(_frame, _plan, _blank, _Settings(int(caffe_bins), argmax.dtype))
-    pool("roi_pool", [output, argmax], [Level(input, spatial_scale)], rois, rule, _largest_pixel)
+    # A single lane would branch on each comparison, and mispredict.
+    pool("roi_pool", [output, argmax], (Level(input, spatial_scale),), rois, rule, _largest_pixel, narrowest=4)
 
 
 def roi_pool_backward(
@@ -105,12 +106,14 @@ def _largest_pixel(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, la
 
 
 @inline
-def _add_at_argmax(plane: Any, height: int, width: int, grads: Any, winners: Any, row: int, channel: int) -> bool:
+def _add_at_argmax(
+    plane: Any, stride: int, height: int, width: int, grads: Any, winners: Any, row: int, channel: int
+) -> bool:
     argmax, box_grads, possible = winners[0][row, channel], grads[row, channel], True
     for place in range(grads.shape[2]):
         pixel = argmax[place]
         if 0 <= pixel < height * width:
-            plane[pixel] += box_grads[place]
+            plane[pixel * stride] += box_grads[place]
         elif pixel != -1:
             possible = False
     return possible

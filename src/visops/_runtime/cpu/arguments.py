@@ -16,6 +16,7 @@ import torch
 from numba import types
 from numba.core import registry
 from torch import Tensor
+from torch.nn import Parameter
 
 from .numbers import element_type
 from .simd import Lanes
@@ -23,11 +24,12 @@ from .views import Pointer, View
 
 
 class Packed:
-    """A tuple without tensors or lists, flattened once. Flattening is most of what a small launch costs."""
+    """A tuple without tensors, flattened once. Flattening is most of what a small launch costs."""
 
     def __init__(self, settings: tuple[Any, ...]) -> None:
         self.words: list[Any] = []
-        self.kind = _intern(*flatten([settings], self.words, []))
+        self._tables: list[Any] = []
+        self.kind = _intern(*flatten([settings], self.words, self._tables))
 
 
 class _Interned:
@@ -45,25 +47,30 @@ def flatten(arguments: Sequence[Any], words: list[Any], tables: list[Any]) -> tu
     kinds: list[Any] = []
     for argument in arguments:
         kind: Any = type(argument)
-        if kind is int or kind is float or kind is bool:
+        if kind is Tensor or kind is Parameter:
+            strides = argument.stride()
+            words.append(argument.data_ptr())
+            words += argument.shape
+            words += strides
+            kind = Tensor, argument.dtype, len(strides)
+        elif kind is int or kind is float or kind is bool:
             words.append(argument)
+        elif argument is None:
+            words.append(0)
+            kind = None
         elif kind is Packed:
             words += argument.words
             kind = argument.kind
-        elif isinstance(argument, tuple):
-            kind = kind, *flatten(argument, words, tables)
+        elif issubclass(kind, tuple):
+            kind = (kind,) + flatten(argument, words, tables)  # noqa: RUF005
         elif kind is list:
             entries: list[Any] = []
-            (entry_kind,) = set(flatten(argument, entries, tables))
-            new_table, pack_into = _table_format(entry_kind, len(argument))
+            new_table, pack_into, kind = _table_format(flatten(argument, entries, tables))
             tables.append(table := new_table())
             pack_into(table, 0, *entries)
             words.append(ctypes.addressof(table))
-            kind = list, entry_kind
         elif issubclass(kind, Tensor):
-            strides = argument.stride()
-            words += argument.data_ptr(), *argument.shape, *strides
-            kind = Tensor, argument.dtype, len(strides)
+            (kind,) = flatten([argument.as_subclass(Tensor)], words, tables)
         else:
             words.append(0)
             kind = argument
@@ -118,6 +125,8 @@ def numba_type(kind: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=256)
-def _table_format(kind: Any, count: int) -> tuple[Any, Callable[..., None]]:
-    layout = struct.Struct(word_format(kind) * count)
-    return ctypes.c_int64 * (layout.size // 8), layout.pack_into
+def _table_format(kinds: tuple[Any, ...]) -> tuple[Any, Callable[..., None], Any]:
+    """For a list with entries of these kinds: its buffer's type, the function that fills one, and its own kind."""
+    (kind,) = set(kinds)
+    layout = struct.Struct(word_format(kind) * len(kinds))
+    return ctypes.c_int64 * (layout.size // 8), layout.pack_into, _intern((list, kind))

@@ -10,11 +10,13 @@ from . import target
 from .copying import copy_matrix, fill
 from .functions import Emitted, inline, primitive, routine
 from .simd import Lanes, fma, load, minimum, one_register, splat, store
-from .views import compile_time
+from .views import compile_time, prefetch
 
 # Six rows of sums, a row of the panel and one broadcast fill 29 of 32 registers, or 15 of 16.
 BLOCK_ROWS = 6
 _PANEL_REGISTERS = target.REGISTERS // 8
+# A panel streams from the second-level cache, and for the first block from further away.
+_ROWS_AHEAD = 8
 
 
 @primitive
@@ -77,6 +79,7 @@ def _multiply_panel(
         s0 = s1 = s2 = s3 = s4 = s5 = splat(lanes, 0)
         for k in range(depth):
             b, i = load(panel + k * panel_stride, lanes), k * by_column
+            prefetch(panel + (k + _ROWS_AHEAD) * panel_stride, lanes)
             s0, s1, s2 = fma(b, a0[i], s0), fma(b, a1[i], s1), fma(b, a2[i], s2)
             s3, s4, s5 = fma(b, a3[i], s3), fma(b, a4[i], s4), fma(b, a5[i], s5)
         for i, sums in enumerate((s0, s1, s2, s3, s4, s5)):

@@ -18,6 +18,8 @@ from numba.extending import models, register_model
 from .functions import Emitted, extend, inline, primitive
 from .numbers import I32, Half, call_llvm, convert, widened
 
+_CACHE_LINE = 64
+
 
 class Pointer(types.Type):
     def __init__(self, element: Any) -> None:
@@ -110,12 +112,14 @@ def pixel_stride(dense: Any) -> int:
 
 
 @primitive
-def prefetch(pointer: Pointer) -> Emitted:
-    """Start to bring a cache line in. Any address is safe."""
+def prefetch(pointer: Pointer, lanes: Any = None) -> Emitted:
+    """Start to bring in a cache line, or those of a vector of `lanes`. Any address is safe."""
+    size = 1 if lanes is None else lanes.count * pointer.element.bitwidth // 8
 
-    def emit(context: Any, builder: Any, address: Any) -> None:
-        address = builder.bitcast(address, cgutils.voidptr_t)
-        call_llvm(builder, "prefetch", ir.VoidType(), [address, I32(0), I32(3), I32(1)], [address.type])
+    def emit(context: Any, builder: Any, address: Any, _: Any = None) -> None:
+        for offset in range(0, size, _CACHE_LINE):
+            line = builder.gep(builder.bitcast(address, cgutils.voidptr_t), [I32(offset)])
+            call_llvm(builder, "prefetch", ir.VoidType(), [line, I32(0), I32(3), I32(1)], [line.type])
 
     return Emitted(types.none, emit)
 

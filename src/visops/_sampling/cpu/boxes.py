@@ -14,7 +14,10 @@ _ROW_BITS = 31
 
 
 class Level(NamedTuple):
-    """A map, or its gradient, and the factor from box coordinates to its own."""
+    """A map, or its gradient, and the factor from box coordinates to its own.
+
+    One level travels in a tuple, which is cheaper to pass; a pyramid in a list, so that any depth shares one kernel.
+    """
 
     map: Any
     scale: float
@@ -54,13 +57,13 @@ class Axis(NamedTuple):
     taps: Any
 
 
-def channel_lanes(channels: int, dtype: torch.dtype, registers: int = 4) -> Lanes:
-    """The widest vector that a map's channels fill: several registers, one, or a single lane."""
+def channel_lanes(channels: int, dtype: torch.dtype, registers: int = 4, narrowest: int = 1) -> Lanes:
+    """The widest vector that a map's channels fill: several registers, one, or else `narrowest` lanes."""
     for count in (registers, 1):
         lanes = lanes_for(dtype, count)
         if channels >= lanes.count:
             return lanes
-    return lanes_for(dtype, 0)
+    return Lanes(lanes.element, min(narrowest, lanes.count))
 
 
 @inline
@@ -83,7 +86,7 @@ def survey(task: Any, rois: Any, levels: Any, level_count: int, choices: Any, ru
     count, real, images = rois.shape[0], rois.dtype, levels[0].map.shape[0]
     nowhere = Span(real(0), real(0), 0, 1, 1)
     found, keys = scratch(task, Box(0, 0, nowhere, nowhere), 2 * count), scratch(task, 0, 2 * count)
-    tallest = 0
+    tallest, in_order = 0, True
     for level in range(level_count):
         tallest = maximum(tallest, levels[level].map.shape[2])
     for row in range(count):
@@ -100,6 +103,9 @@ def survey(task: Any, rois: Any, levels: Any, level_count: int, choices: Any, ru
                 flag(task)
         found[row] = box
         keys[row] = (box.plane * tallest + box.y.low) << _ROW_BITS | row
+        in_order = in_order and (row == 0 or keys[row - 1] < keys[row])
+    if in_order:
+        return found
     keys = _sorted(keys, keys + count, count)
     for i in range(count):
         found[count + i] = found[keys[i] & (1 << _ROW_BITS) - 1]

@@ -52,19 +52,20 @@ class Tap(NamedTuple):
 
 
 def new_job(
-    levels: list[Level],
+    levels: Sequence[Level],
     rois: Tensor,
     choices: Tensor | None,
     pooled: Tensor,
     rule: Rule,
     reduce: Any,
     registers: int = 4,
+    narrowest: int = 1,
 ) -> tuple[Job, int, int]:
     """The job for outputs like `pooled`, its runs and its groups."""
     in_place = levels[0].map.stride()[1] == 1 and (
         len(levels) == 1 or all(level.map.stride(1) == 1 for level in levels)
     )
-    sizes = pooled.shape, pooled.dtype, len(levels), in_place, torch.get_num_threads(), registers
+    sizes = pooled.shape, pooled.dtype, len(levels), in_place, torch.get_num_threads(), registers, narrowest
     work, runs, groups = _divide(rule, reduce, *sizes)
     real = geometry_dtype(pooled, rois)
     return Job(rois if rois.dtype == real else rois.to(real), levels, choices, work), runs, groups
@@ -80,10 +81,11 @@ def _divide(
     in_place: bool,
     threads: int,
     registers: int,
+    narrowest: int,
 ) -> tuple[Packed, int, int]:
     count, channels, height, width = shape
-    lanes = channel_lanes(channels, dtype, registers)
-    in_place = in_place or lanes.count == 1
+    lanes = channel_lanes(channels, dtype, registers, narrowest)
+    in_place = (in_place and channels >= lanes.count) or lanes.count == 1
     group_channels = _GROUP_CHANNELS if in_place else lanes.count
     groups = -(-channels // group_channels)
     # Each run transposes the map's rows anew, so a transposed map is split by channels as far as that goes.
@@ -95,17 +97,18 @@ def _divide(
 def pool(
     op: str,
     outputs: Sequence[Tensor],
-    levels: list[Level],
+    levels: Sequence[Level],
     rois: Tensor,
     rule: Rule,
     reduce: Any,
     choices: Tensor | None = None,
+    narrowest: int = 1,
 ) -> None:
     """Fill up to three outputs with ``reduce(pixels, rows, i, columns, j, lanes, settings)`` for each bin ``(i, j)``.
 
     That returns three values: a vector for each output, and None for the rest.
     """
-    job, runs, groups = new_job(levels, rois, choices, outputs[0], rule, reduce)
+    job, runs, groups = new_job(levels, rois, choices, outputs[0], rule, reduce, 4, narrowest)
     if _pool(runs * groups, job, *outputs, *[None] * (3 - len(outputs))):
         check_images(op, rois, levels[0].map.shape[0])
 
@@ -130,10 +133,7 @@ def weighted_sum(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, lane
 
 @inline
 def visit_boxes(task: Any, job: Job, visit: Any, state: Any) -> None:
-    """Call ``visit(state, work, box, pixels, rows, columns, group, channel, channels)`` for the task's items.
-
-    A group has at least one vector of channels, so the last may reach back into the one before.
-    """
+    """Call ``visit(state, work, box, pixels, rows, columns, group, channel, channels)`` for the task's items."""
     rois, levels, choices, work = job
     count, rule, lanes = rois.shape[0], work.rule, work.lanes
     images, all_channels = levels[0].map.shape[:2]
@@ -142,7 +142,7 @@ def visit_boxes(task: Any, job: Job, visit: Any, state: Any) -> None:
     slab = new_slab(task, levels, boxes, count, lanes)
     for item in task:
         run, group = item // work.groups, item % work.groups
-        channel = minimum(group * work.group_channels, all_channels - lanes.count)
+        channel = vector_start(group * work.group_channels, all_channels, lanes)
         channels = minimum((group + 1) * work.group_channels, all_channels) - channel
         begin, run_end = run * count // work.runs, (run + 1) * count // work.runs
         while begin < run_end:
@@ -164,9 +164,19 @@ def visit_boxes(task: Any, job: Job, visit: Any, state: Any) -> None:
 
 @kernel
 def _pool(task: Any, job: Job, first: Any, second: Any, third: Any) -> None:
-    room = tile_rows(job.work.bins) * job.work.bins[1] * minimum(job.work.group_channels, first.shape[1])
+    room = (
+        tile_rows(job.work.bins)
+        * job.work.bins[1]
+        * maximum(minimum(job.work.group_channels, first.shape[1]), job.work.lanes.count)
+    )
     sinks = _new_sink(task, first, room), _new_sink(task, second, room), _new_sink(task, third, room)
     visit_boxes(task, job, _pool_box, sinks)
+
+
+@inline
+def vector_start(channel: int, channels: int, lanes: Any) -> int:
+    """The last vector reaches back into the one before. Lanes that the channels cannot fill are dropped."""
+    return maximum(minimum(channel, channels - lanes.count), 0)
 
 
 @inline
@@ -197,7 +207,7 @@ def _pool_box(
         for i in range(top, bottom):
             for j in range(width):
                 for block in range(0, channels, lanes.count):
-                    lane, place = minimum(block, channels - lanes.count), (i - top) * width + j
+                    lane, place = vector_start(block, channels, lanes), (i - top) * width + j
                     values = work.reduce(shifted(pixels, lane), rows, i, columns, j, lanes, work.rule.settings)
                     _put(targets[0], place, lane, values[0])
                     _put(targets[1], place, lane, values[1])
@@ -224,7 +234,7 @@ def _open(sink: Any, corner: Any, channels: int, lanes: Any) -> Any:
     output, tile = sink
     if has_vectors(output, lanes):
         return at(output, corner[0], corner[1], corner[2]), pixel_stride(output), output.strides[1]
-    return tile, channels, 1
+    return tile, maximum(channels, lanes.count), 1
 
 
 @inline
@@ -240,7 +250,9 @@ def _close(sink: Any, corner: Any, channels: int, bins: int, lanes: Any) -> None
         output, tile = sink
         if not has_vectors(output, lanes):
             to = at(output, corner[0], corner[1], corner[2])
-            copy_matrix(to, (pixel_stride(output), output.strides[1]), tile, (channels, 1), bins, channels)
+            copy_matrix(
+                to, (pixel_stride(output), output.strides[1]), tile, (maximum(channels, lanes.count), 1), bins, channels
+            )
 
 
 @inline

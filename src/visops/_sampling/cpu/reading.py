@@ -48,7 +48,7 @@ def shifted(pixels: Pixels, channels: int) -> Pixels:
 @inline
 def has_vectors(features: Any, lanes: Any) -> bool:
     """Whether a vector of an ``(N, C, H, W)`` tensor's channels lies in one piece."""
-    return lanes.count == 1 or features.strides[1] == 1
+    return lanes.count == 1 or (features.strides[1] == 1 and features.shape[1] >= lanes.count)
 
 
 @inline
@@ -88,9 +88,9 @@ def read_box(
 
     `ring_end` is the first row that the ring has not taken in, and is returned as it stands afterwards.
     """
-    _, height, width = planes.shape
+    channels, height, width = minimum(planes.shape[0], lanes.count), planes.shape[1], planes.shape[2]
     by_channel, by_row, by_column = planes.strides
-    if lanes.count == 1 or by_channel == 1:
+    if lanes.count == 1 or (by_channel == 1 and channels == lanes.count):
         return Pixels(at(planes, channel), -1, by_row, by_column, by_channel, width), ring_end
 
     if ring:
@@ -115,7 +115,7 @@ def read_box(
         if not slab.has_row[y - top]:
             slab.has_row[y - top] = True
             to = slab.data + (y - top) * count * lanes.count
-            copy_matrix(to, (1, lanes.count), at(planes, channel, y, left), (by_channel, by_column), lanes.count, count)
+            copy_matrix(to, (1, lanes.count), at(planes, channel, y, left), (by_channel, by_column), channels, count)
     return Pixels(slab.data + -(top * count + left) * lanes.count, -1, count * lanes.count, lanes.count, 1, width), 0
 
 

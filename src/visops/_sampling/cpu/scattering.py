@@ -9,37 +9,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._runtime import memory
+from ..._runtime.cpu.arguments import Packed
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline
 from ..._runtime.cpu.kernel import kernel
 from ..._runtime.cpu.simd import minimum
 from ..._runtime.cpu.task import flag, scratch
 from ..._runtime.cpu.views import at, pixel_stride
+from ..._runtime.memory import Layout, is_channels_last, sum_dtype
 from ..boxes import check_images, geometry_dtype
 from .boxes import Level, Rule, first_of_plane, survey
 
 # A channels-last tensor is read and written a cache line at a time.
 _LINE_CHANNELS = 16
-
-
-def scatter(
-    op: str, gradient: Tensor, grad_output: Tensor, rois: Tensor, winners: Sequence[Tensor], add: Any, accumulate: bool
-) -> bool:
-    """Run ``add(plane, height, width, grads, winners, row, channel)`` for each box and channel.
-
-    That adds one channel of a box's bins to a contiguous plane, and returns False if it met a winner that cannot be.
-    Returns whether none did.
-    """
-    images, channels = gradient.shape[:2]
-    interleaved = any(tensor.stride(1) == 1 for tensor in (gradient, grad_output, *winners))
-    block = _LINE_CHANNELS if interleaved else max(1, min(4, images * channels // torch.get_num_threads()))
-    flat_winners = tuple(tensor.flatten(2) for tensor in winners)
-    boxes = rois.to(geometry_dtype(grad_output, rois))
-    arguments = [Level(gradient, 1.0)], grad_output.flatten(2), flat_winners, boxes, Rule(_frame, None, None, None)
-    if _scatter(images * -(-channels // block), *arguments, add, min(block, channels), accumulate):
-        check_images(op, rois, images)
-        return False
-    return True
+# The float32 sums behind a half-precision gradient hold about this many elements, or else a quarter of it.
+_SUM_ELEMENTS = 1 << 21
 
 
 @inline
@@ -48,24 +33,81 @@ def _frame(low: Any, high: Any, scale: Any, settings: None) -> tuple[Any, Any]:
     return scale, scale
 
 
+_RULE = Packed(Rule(_frame, None, None, None))
+
+
+def scatter(
+    op: str, gradient: Tensor, grad_output: Tensor, rois: Tensor, winners: Sequence[Tensor], add: Any, accumulate: bool
+) -> bool:
+    """Run ``add(plane, stride, height, width, grads, winners, row, channel)`` for each box and channel.
+
+    That adds one channel of a box's bins to a plane whose pixels lie `stride` apart, and returns False if it met a
+    winner that cannot be. Returns whether none did.
+    """
+    images, channels, height, width = gradient.shape
+    if gradient.dtype != sum_dtype(gradient.dtype):
+        step, possible = max(_SUM_ELEMENTS // (images * height * width), channels // 4, 1), True
+        for part, grads, *chosen in zip(*(t.split(step, 1) for t in (gradient, grad_output, *winners)), strict=True):
+            sums = memory.allocate(Layout.of(part)._replace(dtype=torch.float32), part.device)
+            possible &= scatter(op, sums.copy_(part) if accumulate else sums, grads, rois, chosen, add, accumulate)
+            part.copy_(sums)
+        return possible
+
+    interleaved = not gradient.is_contiguous()
+    # Adding to a channels-last map misses the cache every time, so many winners go through planes of their own.
+    staged = interleaved and 4 * grad_output.numel() > gradient.numel()
+    if interleaved and not staged and not accumulate:
+        gradient.zero_()
+    block = _LINE_CHANNELS if interleaved or is_channels_last(grad_output) else 2
+    real = geometry_dtype(grad_output, rois)
+    operands = (
+        grad_output.flatten(2),
+        tuple(t.flatten(2) for t in winners),
+        rois if rois.dtype == real else rois.to(real),
+    )
+    blocks, adds = -(-channels // block), accumulate or (interleaved and not staged)
+    if _scatter(images * blocks, (Level(gradient, 1.0),), *operands, _RULE, add, block, staged, adds):
+        check_images(op, rois, images)
+        return False
+    return True
+
+
 @kernel
 def _scatter(
-    task: Any, levels: Any, grads: Any, winners: Any, rois: Any, rule: Rule, add: Any, block: int, accumulate: bool
+    task: Any,
+    levels: Any,
+    grads: Any,
+    winners: Any,
+    rois: Any,
+    rule: Rule,
+    add: Any,
+    block: int,
+    staged: bool,
+    adds: bool,
 ) -> None:
     gradient, count = levels[0].map, rois.shape[0]
     _, channels, height, width = gradient.shape
     boxes = survey(task, rois, levels, 1, None, rule)
-    pixels, blocks = height * width, (channels + block - 1) // block
-    planes, strides = scratch(task, grads.dtype, block * pixels), (gradient.strides[1], pixel_stride(gradient))
+    blocks, pixels, strides = (
+        (channels + block - 1) // block,
+        height * width,
+        (gradient.strides[1], pixel_stride(gradient)),
+    )
+    stage = scratch(task, gradient.stored, block * pixels if staged else 0)
+    by_channel, stride = (pixels, 1) if staged else strides
     for item in task:
-        image, channel = item // blocks, item % blocks * block
-        owned = minimum(block, channels - channel)
-        if accumulate:
-            copy_matrix(planes, (pixels, 1), at(gradient, image, channel), strides, owned, pixels)
-        else:
+        image, first = item // blocks, item % blocks * block
+        owned, target = minimum(block, channels - first), at(gradient, image, first)
+        planes = stage if staged else target
+        if not adds:
             fill(planes, owned * pixels, 0)
+        elif staged:
+            copy_matrix(stage, (pixels, 1), target, strides, owned, pixels)
         for i in range(first_of_plane(boxes, count, image), first_of_plane(boxes, count, image + 1)):
             for lane in range(owned):
-                if not add(planes + lane * pixels, height, width, grads, winners, boxes[i].row, channel + lane):
+                if not add(
+                    planes + lane * by_channel, stride, height, width, grads, winners, boxes[i].row, first + lane
+                ):
                     flag(task)
-        copy_matrix(at(gradient, image, channel), strides, planes, (pixels, 1), owned, pixels)
+        if staged:
+            copy_matrix(target, strides, stage, (pixels, 1), owned, pixels)

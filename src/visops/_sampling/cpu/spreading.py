@@ -5,10 +5,14 @@ the boxes in an order that does not depend on the bands, and writes the slab onc
 the bits are the same at any thread count.
 """
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from ..._runtime.cpu.arguments import Packed
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.kernel import kernel
@@ -24,7 +28,7 @@ _SLAB_ELEMENTS = 1 << 18
 
 def spread(
     op: str,
-    levels: list[Level],
+    levels: Sequence[Level],
     grad_output: Tensor,
     rois: Tensor,
     rule: Rule,
@@ -32,36 +36,31 @@ def spread(
     choices: Tensor | None = None,
 ) -> None:
     """Set each level's map to the transpose of `rule`'s weighted sums applied to `grad_output`, or add that to it."""
-    lanes = channel_lanes(grad_output.shape[1], grad_output.dtype)
-    images, channels = levels[0].map.shape[:2]
-    # Each band is (level, first row, last row + 1).
-    bands = []
-    for number, (gradient, _) in enumerate(levels):
-        height, width = gradient.shape[2:]
-        count = min(height, -(-height * width * lanes.count // _SLAB_ELEMENTS))
-        bands += [(number, i * height // count, (i + 1) * height // count) for i in range(count)]
-    items = images * -(-channels // lanes.count) * len(bands)
-    boxes = rois.to(geometry_dtype(grad_output, rois))
-    gradients = grad_output.flatten(2), tuple(grad_output.shape[2:])
-    if _spread(items, levels, len(levels), bands, len(bands), *gradients, boxes, choices, rule, accumulate, lanes):
+    images = levels[0].map.shape[0]
+    sizes = tuple(level.map.shape[2:] for level in levels)
+    work, bands, blocks = _divide(rule, sizes, grad_output.shape[1:], grad_output.dtype)
+    real = geometry_dtype(grad_output, rois)
+    operands = grad_output.flatten(2), rois if rois.dtype == real else rois.to(real), choices
+    if _spread(images * blocks * bands, levels, *operands, work, accumulate):
         check_images(op, rois, images)
 
 
+@functools.lru_cache(maxsize=256)
+def _divide(
+    rule: Rule, sizes: tuple[torch.Size, ...], pooled: torch.Size, dtype: torch.dtype
+) -> tuple[Packed, int, int]:
+    """The kernel's settings, and the bands and blocks of one image."""
+    lanes, bands = channel_lanes(pooled[0], dtype), []
+    for level, (height, width) in enumerate(sizes):
+        count = min(height, -(-height * width * lanes.count // _SLAB_ELEMENTS))
+        bands += [(level, i * height // count, (i + 1) * height // count) for i in range(count)]
+    work = Packed((rule, len(sizes), bands, len(bands), tuple(pooled[1:]), lanes))
+    return work, len(bands), -(-pooled[0] // lanes.count)
+
+
 @kernel
-def _spread(
-    task: Any,
-    levels: Any,
-    level_count: int,
-    bands: Any,
-    band_count: int,
-    grads: Any,
-    bins: Any,
-    rois: Any,
-    choices: Any,
-    rule: Rule,
-    accumulate: bool,
-    lanes: Any,
-) -> None:
+def _spread(task: Any, levels: Any, grads: Any, rois: Any, choices: Any, work: Any, accumulate: bool) -> None:
+    rule, level_count, bands, band_count, bins, lanes = work
     count, (images, channels) = rois.shape[0], levels[0].map.shape[:2]
     boxes = survey(task, rois, levels, level_count, choices, rule)
     rows, columns = new_axes(task, boxes, count, bins, rule, lanes)
