@@ -12,7 +12,9 @@ ROOT = Path(__file__).parents[1]
 def python(*arguments, cwd=ROOT, executable=sys.executable, **environment):
     """What the process printed, after checking that it succeeded."""
     inherited = {
-        name: value for name, value in os.environ.items() if name not in ("VISOPS_BACKEND", "TRITON_INTERPRET")
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("VISOPS_BACKEND", "TRITON_INTERPRET", "PYTEST_ADDOPTS")
     }
     variables = inherited | {name: str(value) for name, value in environment.items()}
     result = subprocess.run(

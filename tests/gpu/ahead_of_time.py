@@ -137,7 +137,7 @@ def registers_and_stack(compiled):
 
 def moves_16_bytes_at_once(ptx):
     loads = re.search(r"ld\.global\S*\.v(4|2\.[bf]64)|cp\.async\.cg", ptx)
-    return bool(loads) and all(".v4." in atomic for atomic in re.findall(r"(?:atom|red)\.global\S*", ptx))
+    return bool(loads) and all(".v4." in atomic for atomic in re.findall(r"\b(?:atom|red)\.global\S*", ptx))
 
 
 def check(launch, dtype, channels_last, target, is_real_layer):

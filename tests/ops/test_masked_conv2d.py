@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_map
 import visops
 
 from ..contract.cases import assert_all_close, assert_close, assert_same_bits_at_any_thread_count
+from ..contract.families.masked_conv2d import CASES
 from ..guards import far_apart
 from . import support
 from .support import assert_values, ramp
@@ -201,3 +202,15 @@ def test_bad_arguments(change, error, message):
     arguments = {"features": torch.ones(2, 4, 4, 4), "mask": torch.ones(2, 2, 2), "weight": torch.ones(6, 4, 3, 3)}
     with pytest.raises(error, match=f"^masked_conv2d: .*{message}"):
         visops.masked_conv2d(**arguments | change)
+
+
+@pytest.mark.parametrize("dense", [False, True], ids=["own_kernels", "dense"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_either_choice_on_the_cpu_gives_the_result(case, dtype, dense, guards, monkeypatch):
+    monkeypatch.setattr("visops._ops.masked_conv2d.cpu._dense_is_faster", lambda *settings: dense)
+    inputs = case.inputs(dtype)
+    with visops.backend("reference"):
+        want = case.run(inputs)
+    with visops.backend("numba"):
+        assert_all_close(case.run(inputs), want)

@@ -89,7 +89,7 @@ class Derivatives:
             return self.record(below_autograd, args, forward_mode)
 
     def _wants_gradient(self, args: Sequence[Any]) -> bool:
-        return torch.is_grad_enabled() and torch._C._any_requires_grad(*[args[i] for i in self._variables])
+        return torch.is_grad_enabled() and torch._C._any_requires_grad(*map(args.__getitem__, self._variables))
 
     def _forward(self, ctx: Any, deferred: tuple[Callable[..., Any], Sequence[Any], bool], *variables: Any) -> Any:
         run, args, may_have_tangents = deferred

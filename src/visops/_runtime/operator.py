@@ -1,7 +1,7 @@
 """One registered operator: its schema, its back ends, and the way from a call to a kernel."""
 
 import importlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -198,26 +198,23 @@ class Operator:
         return kernel
 
     def _check_tensors(self, args: Sequence[Any]) -> None:
-        for name, tensor in self._tensors(args):
-            check_tensor(self.name, name, tensor)
-
-    def _tensors(self, args: Sequence[Any]) -> Iterator[tuple[str, Any]]:
         for position in self.tensor_positions:
-            name, value = self.input_names[position], args[position]
-            if type(value) is list and position in self._lists:
-                for tensor in value:
-                    yield name, tensor
-            elif value is not None or position not in self._optional:
-                yield name, value
+            value = args[position]
+            if value is not None or position not in self._optional:
+                for tensor in value if type(value) is list and position in self._lists else (value,):
+                    check_tensor(self.name, self.input_names[position], tensor)
 
     def _device(self, args: Sequence[Any]) -> torch.device:
-        tensors = self._tensors(args)
-        first_name, first = next(tensors)
-        device = first.device
-        for name, tensor in tensors:
-            if tensor.device != device:
-                raise ValueError(f"{self.name}: {name} must be on {device}, like {first_name}, got {tensor.device}")
-        return device
+        device = None
+        for position in self.tensor_positions:
+            value = args[position]
+            for tensor in value if position in self._lists else () if value is None else (value,):
+                if device is None:
+                    device = tensor.device
+                elif tensor.device != device:
+                    name, first = self.input_names[position], self.input_names[self.tensor_positions[0]]
+                    raise ValueError(f"{self.name}: {name} must be on {device}, like {first}, got {tensor.device}")
+        return device or _CPU
 
     def _check_buffer(self, name: str, buffer: Tensor, layout: Layout, device: torch.device) -> None:
         check_tensor(self.name, name, buffer)

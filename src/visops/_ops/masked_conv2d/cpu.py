@@ -36,7 +36,7 @@ def masked_conv2d(
     positions = _selected(mask)
     if _dense_is_faster(len(positions) / mask.numel(), weight, groups):
         dense = torch.conv2d(features, weight, bias, stride, padding, dilation, groups)
-        torch.where(mask[:, None], dense, dense.new_zeros(()), out=output)
+        _keep_selected(output, dense, mask)
         return
     if len(positions) < mask.numel():
         output.zero_()
@@ -57,6 +57,13 @@ def masked_conv2d_backward_input(
     groups: int,
 ) -> None:
     positions = _selected(mask)
+    if _dense_is_faster(len(positions) / mask.numel(), weight, groups):
+        selected, settings = (
+            _keep_selected(torch.empty_like(grad_output), grad_output, mask),
+            (stride, padding, dilation, groups),
+        )
+        grad_features.copy_(torch.nn.grad.conv2d_input(grad_features.shape, weight, selected, *settings))
+        return
     images, channels, height, width = grad_features.shape
     geometry = Geometry.of(input_size, mask.shape[1:], weight.shape[2:], padding, stride, dilation)
     segments = cut_channels(channels, groups)
@@ -86,17 +93,31 @@ def _selected(mask: Tensor) -> Tensor:
     return mask.flatten().nonzero()[:, 0]
 
 
-def _dense_is_faster(share: float, weight: Tensor, groups: int) -> bool:
-    """Whether PyTorch's convolution of every position beats ours of a share of them.
+def _keep_selected(output: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """``torch.where(mask, values, 0)`` on the bits, which PyTorch vectorises and `where` it does not."""
+    bits = torch.int32 if values.dtype == torch.float32 else torch.int16
+    torch.bitwise_and(values.view(bits), -mask[:, None].to(bits), out=output.view(bits))
+    return output
 
-    Ours matches its rate in float32 when a group fills whole vectors. It falls behind for narrow groups, such as a
-    depthwise convolution's, and where the processor multiplies bfloat16 itself.
+
+def _dense_is_faster(share: float, weight: Tensor, groups: int) -> bool:
+    """Whether PyTorch's convolution of every position, and masking it, beats ours of a share of them.
+
+    The costs are relative to PyTorch's convolution, and fitted to times on an AVX-512 processor.
     """
+    if weight.dtype not in (torch.float32, torch.bfloat16):
+        # PyTorch has no fast convolution for the others on most processors.
+        return False
+    filters, channels, lanes = weight.shape[0] // groups, weight.shape[1], lanes_for(weight.dtype).count
+    # Gathering the columns weighs more the fewer filters use them, and the fewer channels each pixel brings.
+    ours = 1 + 16 / max(filters, lanes) + 8 / channels
     if groups > 1:
-        narrowest = min(weight.shape[0] // groups, weight.shape[1])
-        if share * lanes_for(weight.dtype).count > narrowest:
-            return True
-    return weight.dtype == torch.bfloat16 and share > 0.5 and torch.cpu._is_avx512_bf16_supported()
+        # PyTorch fills its vectors across narrow groups, where ours stay part empty.
+        ours *= min(max(1, lanes / filters), 2)
+    if weight.dtype == torch.bfloat16:
+        ours *= 2 if torch.cpu._is_avx512_bf16_supported() else 0
+    masking = min(0.5, 400 / weight[0].numel())
+    return share * ours > 1 + masking
 
 
 @kernel

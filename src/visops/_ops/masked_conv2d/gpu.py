@@ -117,8 +117,11 @@ def masked_conv2d_backward_weight(
     bias_parts = memory.allocate(Layout((splits, channels), dtype), mask.device)
 
     inputs_of_both = _as_map(grad_output), _selection(mask), mask.sum(), layer, outputs, depth
-    weight_only = _as_map(features), inputs, gpu.convolution_precision(features.dtype)
-    gpu.launch(_weight_gradient, (tiles, splits), mask.device, weight_parts, *inputs_of_both, *weight_only)
+    precision = gpu.convolution_precision(features.dtype)
+    operands = weight_parts, *inputs_of_both, _as_map(features), inputs, precision
+    # TF32 operands cannot be transposed in shared memory, so a pipelined copy would move them four bytes at a time.
+    stages = {"num_stages": 1} if precision == "tf32" else {}
+    gpu.launch(_weight_gradient, (tiles, splits), mask.device, *operands, **stages)
     gpu.launch(_bias_gradient, (output_tiles, splits), mask.device, bias_parts, *inputs_of_both)
     grad_weight.copy_(weight_parts.sum(dim=0).permute(0, 3, 1, 2))
     grad_bias.copy_(bias_parts.sum(dim=0))

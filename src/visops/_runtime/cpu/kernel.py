@@ -34,6 +34,7 @@ if sys.platform != "win32":
 
 class _Variant(NamedTuple):
     address: int
+    run_alone: Callable[..., None]
     pack_into: Callable[..., None]
     words: int
 
@@ -61,7 +62,10 @@ class Kernel:
         address = ctypes.addressof(context)
         counters = address + 8 * (variant.words + task.COUNTER_WORDS)
         variant.pack_into(context, 0, 0, 0, items, threads, counters, *words)
-        _parallel_for(0, threads, 1, variant.address, address)
+        if threads == 1:
+            variant.run_alone(None, None, context)
+        else:
+            _parallel_for(0, threads, 1, variant.address, address)
         if context[task.FAILED]:
             raise MemoryError(f"visops: {self._function.__name__} could not allocate its working memory")
         return context[task.FLAGGED] != 0
@@ -78,7 +82,10 @@ class Kernel:
                 key = str((names, sources, tools))
                 code = cache.fetch(self._function.__name__.strip("_"), key, lambda: self._build(spelled_out))
                 layout = struct.Struct("q" * task.HEADER_WORDS + "".join(map(word_format, spelled_out)))
-                self._variants[kinds] = _Variant(assemble.load(code), layout.pack_into, layout.size // 8)
+                address = assemble.load(code)
+                self._variants[kinds] = _Variant(
+                    address, ctypes.CFUNCTYPE(None)(address), layout.pack_into, layout.size // 8
+                )
             return self._variants[kinds]
 
     def _build(self, kinds: tuple[Any, ...]) -> bytes:

@@ -66,7 +66,9 @@ def convolve(
     segments = cut_channels(weight.shape[1] * groups, groups, sampler.point_groups)
     packed = pack_filters(weight, groups, segments)
     threads = torch.get_num_threads()
-    tiles = threads * -(-count // (_tile_rows(geometry, segments) * threads))
+    # The tile's sums share the cache with its columns.
+    most_rows = min(_tile_rows(geometry, segments), max(2 * _COLUMN_ELEMENTS // (weight.shape[0] // groups), 48))
+    tiles = threads * -(-count // (most_rows * threads))
     tile_rows = BLOCK_ROWS * -(-count // (tiles * BLOCK_ROWS))
     offsets = weight.new_zeros(()).expand(weight.shape[0]) if bias is None else bias
     operands = segments, packed, offsets, groups
