@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.util import find_spec
 
@@ -8,6 +9,9 @@ import visops
 from visops._runtime import backends, memory
 
 from .guards import Guards
+
+# Workers and subprocesses inherit this. Idle threads that spin would take the cores from other tests.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 if not torch.cuda.is_available():
     # Triton reads this when it is imported.
@@ -29,6 +33,12 @@ if find_spec("hypothesis"):
         suppress_health_check=list(HealthCheck),
     )
     settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Tracing and interpreting make millions of objects, and each collection would walk all the imported ones."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _device_of(backend):

@@ -13,6 +13,11 @@ CASES = collect("CASES")
 OPTIONS = {"fast_mode": True, "nondet_tol": 1e-12, "atol": 1e-7, "rtol": 1e-5}
 
 
+def _options(backend):
+    # Undefined gradients are handled above the back ends, and cost the interpreter a third of its time.
+    return OPTIONS | {"check_undefined_grad": backend != "triton"}
+
+
 @pytest.fixture(autouse=True)
 def _fail_quickly(monkeypatch):
     """A failed gradcheck would spend minutes on the whole Jacobian, only to print it."""
@@ -31,11 +36,13 @@ def _as_function_of(case, names, device):
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.gradients], ids=lambda case: case.name)
 def test_gradients(case, backend, device):
-    assert torch.autograd.gradcheck(*_as_function_of(case, case.gradients, device), **OPTIONS)
+    assert torch.autograd.gradcheck(*_as_function_of(case, case.gradients, device), **_options(backend))
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.second_order], ids=lambda case: case.name)
 def test_second_and_forward_derivatives(case, backend, device):
     function, leaves = _as_function_of(case, case.second_order, device)
-    assert torch.autograd.gradcheck(function, leaves, check_forward_ad=True, check_backward_ad=False, **OPTIONS)
-    assert torch.autograd.gradgradcheck(function, leaves, **OPTIONS)
+    assert torch.autograd.gradcheck(
+        function, leaves, check_forward_ad=True, check_backward_ad=False, **_options(backend)
+    )
+    assert torch.autograd.gradgradcheck(function, leaves, **_options(backend))

@@ -34,7 +34,6 @@ class Derivatives:
     def __init__(self, op: Operator, saves: Sequence[str], constants: Sequence[str], linear_in: Sequence[str]) -> None:
         self._op = op
         self._saves = saves
-        self._constants = constants
         self._linear_in = linear_in
         self._backward_rule: Callable[..., dict[str, Any]] = lambda call, *grads: {}
         self._tangent_rule: Callable[..., Any] = self._linear_tangent
@@ -43,6 +42,9 @@ class Derivatives:
         self.list_inputs = tuple(argument.name for argument in schema.arguments if str(argument.type) == "List[Tensor]")
         self._returns_list = str(schema.returns[0].type) == "List[Tensor]"
         self._variables = tuple(i for i in op.tensor_positions if op.input_names[i] not in constants)
+        self._variable_names = [op.input_names[position] for position in self._variables]
+        self._varies = [name not in constants for name in op.output_names]
+        self._constant_outputs = [name for name in op.output_names if name in constants]
         # torch.autograd.Function refuses to run inside a torch.func transform; its base class serves one level of it.
         methods: dict[str, Any] = {"forward": self._forward, "backward": self._backward, "jvp": self._jvp}
         self._node: Any = type(
@@ -97,38 +99,38 @@ class Derivatives:
         values = self._op.by_name(args, result)
         ctx.backend = backends.chosen.get()
         ctx.layouts = {name: _without_data(value) for name, value in values.items()}
-        ctx.owners = [self._op.input_names[i] for i in self._variables for _ in _as_list(args[i])]
+        ctx.owners = [name for name in self._variable_names for _ in _as_list(values[name])]
         ctx.set_materialize_grads(False)
-        ctx.mark_non_differentiable(*(values[name] for name in self._op.output_names if name in self._constants))
-        ctx.save_for_backward(*(values[name] for name in self._saves))
+        ctx.mark_non_differentiable(*map(values.get, self._constant_outputs))
+        ctx.save_for_backward(*map(values.get, self._saves))
         if may_have_tangents:
             ctx.save_for_forward(*(tensor for name in self._tangent_reads() for tensor in _as_list(values[name])))
         return tuple(result) if self._returns_list else result
 
     def _backward(self, ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        if not self._returns_list:
-            named = zip(self._op.output_names, grads, strict=True)
-            grads = tuple(grad for name, grad in named if name not in self._constants)
-        given = next((grad for grad in grads if grad is not None), None)
-        if given is None:
+        if self._constant_outputs:
+            grads = tuple(itertools.compress(grads, self._varies))
+        given = [grad for grad in grads if grad is not None]
+        if not given:
             return (None,) * len(ctx.needs_input_grad)
         if self._returns_list:
             pairs = zip(grads, ctx.layouts[self._op.output_names[0]], strict=True)
-            grads = tuple(given.new_zeros(layout.shape) if grad is None else grad for grad, layout in pairs)
+            grads = tuple(given[0].new_zeros(layout.shape) if grad is None else grad for grad, layout in pairs)
         call = Call(**ctx.layouts)
         vars(call).update(zip(self._saves, ctx.saved_tensors, strict=True))
         call.needs = set(itertools.compress(ctx.owners, ctx.needs_input_grad[1:]))
         gradients = _on_backend(ctx.backend, self._backward_rule, call, *grads)
         self._refuse("gradient", call.needs - gradients.keys())
+        if not self.list_inputs:
+            return None, *map(gradients.get, ctx.owners)
         entries = {name: iter(_as_list(gradient)) for name, gradient in gradients.items()}
         return None, *[next(entries[name]) if name in entries else None for name in ctx.owners]
 
     def _jvp(self, ctx: Any, _: None, *flat_tangents: Tensor | None) -> Any:
-        names = [self._op.input_names[position] for position in self._variables]
         call = Call(**ctx.layouts | _regroup(ctx.saved_tensors, self._tangent_reads(), ctx.layouts))
         tangents = {
             name: tangent
-            for name, tangent in _regroup(flat_tangents, names, ctx.layouts).items()
+            for name, tangent in _regroup(flat_tangents, self._variable_names, ctx.layouts).items()
             if any(tensor is not None for tensor in _as_list(tangent))
         }
         self._refuse("forward-mode derivative", tangents.keys() - set(self._tangent_inputs))
@@ -168,6 +170,9 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _without_data(value: Any) -> Any:
+    if type(value) in (int, float, bool, tuple):
+        # Asking whether something is a tensor is slow when it is not.
+        return value
     if isinstance(value, list):
         return [_without_data(entry) for entry in value]
     return Layout.of(value) if isinstance(value, Tensor) else value

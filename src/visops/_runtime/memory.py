@@ -32,9 +32,10 @@ class Layout(NamedTuple):
     def empty(self, device: torch.device) -> Tensor:
         if self.order is not None:
             return torch.empty_permuted(self.shape, self.order, dtype=self.dtype, device=device)
+        # PyTorch parses a size faster by keyword.
         if self.channels_last:
-            return torch.empty(self.shape, dtype=self.dtype, device=device, memory_format=torch.channels_last)
-        return torch.empty(self.shape, dtype=self.dtype, device=device)
+            return torch.empty(size=self.shape, dtype=self.dtype, device=device, memory_format=torch.channels_last)
+        return torch.empty(size=self.shape, dtype=self.dtype, device=device)
 
 
 def is_channels_last(tensor: Tensor) -> bool:
@@ -51,7 +52,7 @@ def sum_dtype(dtype: torch.dtype) -> torch.dtype:
 def allocate(layout: Layout, device: torch.device) -> Tensor:
     """An uninitialised tensor, for an output or a kernel's workspace."""
     tensor = layout.empty(device)
-    if sys.platform == "linux" and tensor.nbytes >= _HUGE_PAGE_THRESHOLD and tensor.is_cpu:
+    if tensor.nbytes >= _HUGE_PAGE_THRESHOLD and sys.platform == "linux" and tensor.is_cpu:
         # Faulting a large tensor in by 4 KB pages takes as long as the arithmetic that fills it.
         skipped = -tensor.data_ptr() % mmap.PAGESIZE
         _madvise(tensor.data_ptr() + skipped, tensor.nbytes - skipped, mmap.MADV_HUGEPAGE)

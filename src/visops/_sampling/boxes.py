@@ -76,17 +76,17 @@ def map_gradient_layout(
     op: str, grad_output: Tensor, rois: Tensor, map_size: Sequence[int], channels_last: bool, spatial_scale: float = 1.0
 ) -> Layout:
     """Check the arguments that every RoI operator's backward takes, and describe its output."""
-    check_rois(op, rois, spatial_scale)
-    check_shape(op, "grad_output", grad_output, rois.shape[0], "C", "Ph", "Pw")
+    count = check_rois(op, rois, spatial_scale)
+    _, channels, rows, columns = check_shape(op, "grad_output", grad_output, count, "C", "Ph", "Pw")
     check_float(op, "grad_output", grad_output)
     batch, height, width = map_size
-    _check_sides(op, height, width, grad_output.shape[2:])
-    return Layout((batch, grad_output.shape[1], height, width), grad_output.dtype, channels_last)
+    _check_sides(op, height, width, (rows, columns))
+    return Layout((batch, channels, height, width), grad_output.dtype, channels_last)
 
 
 def map_arguments(features: Layout | Tensor) -> tuple[tuple[int, int, int], bool]:
     """The ``map_size`` and ``channels_last`` of a backward operator. Channels are left out so that they can fold."""
-    layout = Layout.of(features) if isinstance(features, Tensor) else features
+    layout = features if isinstance(features, Layout) else Layout.of(features)
     batch, _, height, width = layout.shape
     return (batch, height, width), layout.channels_last
 

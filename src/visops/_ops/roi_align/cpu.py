@@ -9,7 +9,7 @@ from ..._sampling.cpu.align import Settings, average_rule, bin_samples, frame, n
 from ..._sampling.cpu.boxes import Axis, Level, Rule, Span
 from ..._sampling.cpu.pooling import pool, weighted_sum
 from ..._sampling.cpu.reading import Pixels, row_of
-from ..._sampling.cpu.scattering import scatter
+from ..._sampling.cpu.scattering import Plane, scatter
 from ..._sampling.cpu.spreading import spread
 
 
@@ -132,18 +132,14 @@ def _interpolate(pixels: Pixels, rows: Any, columns: Any, lanes: Any) -> Any:
 
 
 @inline
-def _add_at_winners(
-    plane: Any, stride: int, height: int, width: int, grads: Any, winners: Any, row: int, channel: int
-) -> bool:
-    real = plane.dtype
-    for place in range(grads.shape[2]):
-        y, x = winners[0][row, channel, place], winners[1][row, channel, place]
-        if -1 <= y <= height and -1 <= x <= width and not (y == -1 and x == -1):
-            top, bottom, down = neighbours(y, height, 0, height)
-            left, right, across = neighbours(x, width, 0, width)
-            grad = grads[row, channel, place]
-            for pixel_y, row_weight in ((top, real(1 - down)), (bottom, real(down))):
-                for pixel_x, weight in ((left, real(1 - across)), (right, real(across))):
-                    if row_weight * weight != 0:
-                        plane[(pixel_y * width + pixel_x) * stride] += row_weight * weight * grad
+def _add_at_winners(plane: Plane, grad: Any, winners: Any, index: Any) -> bool:
+    (origin, stride, height, width), y, x = plane, winners[0][index], winners[1][index]
+    real = origin.dtype
+    if -1 <= y <= height and -1 <= x <= width and not (y == -1 and x == -1):
+        top, bottom, down = neighbours(y, height, 0, height)
+        left, right, across = neighbours(x, width, 0, width)
+        for pixel_y, row_weight in ((top, real(1 - down)), (bottom, real(down))):
+            for pixel_x, weight in ((left, real(1 - across)), (right, real(across))):
+                if row_weight * weight != 0:
+                    origin[(pixel_y * width + pixel_x) * stride] += row_weight * weight * grad
     return True

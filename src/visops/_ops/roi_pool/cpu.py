@@ -9,7 +9,7 @@ from ..._runtime.cpu.simd import ceil, floor, load, maximum, retyped, splat, whe
 from ..._sampling.cpu.boxes import Axis, Level, Rule, Span, clamped, scaled
 from ..._sampling.cpu.pooling import pool
 from ..._sampling.cpu.reading import Pixels, row_of
-from ..._sampling.cpu.scattering import scatter
+from ..._sampling.cpu.scattering import Plane, scatter
 from .checks import check_argmax
 
 
@@ -106,14 +106,9 @@ def _largest_pixel(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, la
 
 
 @inline
-def _add_at_argmax(
-    plane: Any, stride: int, height: int, width: int, grads: Any, winners: Any, row: int, channel: int
-) -> bool:
-    argmax, box_grads, possible = winners[0][row, channel], grads[row, channel], True
-    for place in range(grads.shape[2]):
-        pixel = argmax[place]
-        if 0 <= pixel < height * width:
-            plane[pixel * stride] += box_grads[place]
-        elif pixel != -1:
-            possible = False
-    return possible
+def _add_at_argmax(plane: Plane, grad: Any, winners: Any, index: Any) -> bool:
+    pixel = winners[0][index]
+    if 0 <= pixel < plane.height * plane.width:
+        plane.origin[pixel * plane.stride] += grad
+        return True
+    return pixel == -1

@@ -4,7 +4,7 @@ A caller's winners may lie anywhere in the map, so an item owns whole planes: a 
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,19 +12,28 @@ from torch import Tensor
 from ..._runtime import memory
 from ..._runtime.cpu.arguments import Packed
 from ..._runtime.cpu.copying import copy_matrix, fill
-from ..._runtime.cpu.functions import inline
+from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.kernel import kernel
 from ..._runtime.cpu.simd import minimum
 from ..._runtime.cpu.task import flag, scratch
-from ..._runtime.cpu.views import at, pixel_stride
+from ..._runtime.cpu.views import at, pixel_stride, prefetch
 from ..._runtime.memory import Layout, is_channels_last, sum_dtype
 from ..boxes import check_images, geometry_dtype
 from .boxes import Level, Rule, first_of_plane, survey
 
 # A channels-last tensor is read and written a cache line at a time.
-_LINE_CHANNELS = 16
+_LINE_ELEMENTS = 16
+# A box's share of an item is too short for the hardware prefetcher to follow.
+_BOXES_AHEAD = 2
 # The float32 sums behind a half-precision gradient hold about this many elements, or else a quarter of it.
 _SUM_ELEMENTS = 1 << 21
+
+
+class Plane(NamedTuple):
+    origin: Any
+    stride: int  # between pixels
+    height: int
+    width: int
 
 
 @inline
@@ -39,10 +48,9 @@ _RULE = Packed(Rule(_frame, None, None, None))
 def scatter(
     op: str, gradient: Tensor, grad_output: Tensor, rois: Tensor, winners: Sequence[Tensor], add: Any, accumulate: bool
 ) -> bool:
-    """Run ``add(plane, stride, height, width, grads, winners, row, channel)`` for each box and channel.
+    """Run ``add(plane, grad, winners, (row, channel, bin))`` for each element of `grad_output`.
 
-    That adds one channel of a box's bins to a plane whose pixels lie `stride` apart, and returns False if it met a
-    winner that cannot be. Returns whether none did.
+    That adds the element to its channel's `Plane`, and returns False if its winner cannot be. Returns whether none did.
     """
     images, channels, height, width = gradient.shape
     if gradient.dtype != sum_dtype(gradient.dtype):
@@ -58,7 +66,7 @@ def scatter(
     staged = interleaved and 4 * grad_output.numel() > gradient.numel()
     if interleaved and not staged and not accumulate:
         gradient.zero_()
-    block = _LINE_CHANNELS if interleaved or is_channels_last(grad_output) else 2
+    block = _LINE_ELEMENTS if interleaved or is_channels_last(grad_output) else 2
     real = geometry_dtype(grad_output, rois)
     operands = (
         grad_output.flatten(2),
@@ -103,11 +111,39 @@ def _scatter(
             fill(planes, owned * pixels, 0)
         elif staged:
             copy_matrix(stage, (pixels, 1), target, strides, owned, pixels)
-        for i in range(first_of_plane(boxes, count, image), first_of_plane(boxes, count, image + 1)):
-            for lane in range(owned):
-                if not add(
-                    planes + lane * by_channel, stride, height, width, grads, winners, boxes[i].row, first + lane
-                ):
-                    flag(task)
+        stop = first_of_plane(boxes, count, image + 1)
+        for i in range(first_of_plane(boxes, count, image), stop):
+            rows = boxes[i].row, boxes[minimum(i + _BOXES_AHEAD, stop - 1)].row
+            if not _add_box(Plane(planes, stride, height, width), by_channel, grads, winners, rows, first, owned, add):
+                flag(task)
         if staged:
             copy_matrix(target, strides, stage, (pixels, 1), owned, pixels)
+
+
+@routine
+def _add_box(
+    first_plane: Plane, by_channel: int, grads: Any, winners: Any, rows: Any, first: int, channels: int, add: Any
+) -> bool:
+    """Add some channels of one box in the order of their memory, while fetching those of a later box."""
+    (origin, stride, height, width), (row, later), possible = first_plane, rows, True
+    if grads.strides[1] == 1:
+        for place in range(grads.shape[2]):
+            _fetch(grads, winners, later, first, place)
+            for lane in range(channels):
+                plane, index = Plane(origin + lane * by_channel, stride, height, width), (row, first + lane, place)
+                possible &= add(plane, grads[index], winners, index)
+        return possible
+    for lane in range(channels):
+        for place in range(0, grads.shape[2], _LINE_ELEMENTS):
+            _fetch(grads, winners, later, first + lane, place)
+        for place in range(grads.shape[2]):
+            plane, index = Plane(origin + lane * by_channel, stride, height, width), (row, first + lane, place)
+            possible &= add(plane, grads[index], winners, index)
+    return possible
+
+
+@inline
+def _fetch(grads: Any, winners: Any, row: int, channel: int, place: int) -> None:
+    prefetch(at(grads, row, channel, place))
+    for winner in winners:
+        prefetch(at(winner, row, channel, place))

@@ -36,26 +36,26 @@ def spread(
     choices: Tensor | None = None,
 ) -> None:
     """Set each level's map to the transpose of `rule`'s weighted sums applied to `grad_output`, or add that to it."""
-    images = levels[0].map.shape[0]
-    sizes = tuple(level.map.shape[2:] for level in levels)
-    work, bands, blocks = _divide(rule, sizes, grad_output.shape[1:], grad_output.dtype)
+    shapes, (_, _, height, width) = tuple([level.map.shape for level in levels]), grad_output.shape
+    work, items = _divide(rule, shapes, (height, width), grad_output.dtype)
     real = geometry_dtype(grad_output, rois)
     operands = grad_output.flatten(2), rois if rois.dtype == real else rois.to(real), choices
-    if _spread(images * blocks * bands, levels, *operands, work, accumulate):
-        check_images(op, rois, images)
+    if _spread(items, levels, *operands, work, accumulate):
+        check_images(op, rois, shapes[0][0])
 
 
 @functools.lru_cache(maxsize=256)
 def _divide(
-    rule: Rule, sizes: tuple[torch.Size, ...], pooled: torch.Size, dtype: torch.dtype
-) -> tuple[Packed, int, int]:
-    """The kernel's settings, and the bands and blocks of one image."""
-    lanes, bands = channel_lanes(pooled[0], dtype), []
-    for level, (height, width) in enumerate(sizes):
+    rule: Rule, shapes: tuple[torch.Size, ...], bins: tuple[int, int], dtype: torch.dtype
+) -> tuple[Packed, int]:
+    """The kernel's settings and its items."""
+    images, channels = shapes[0][:2]
+    lanes, bands = channel_lanes(channels, dtype), []
+    for level, (_, _, height, width) in enumerate(shapes):
         count = min(height, -(-height * width * lanes.count // _SLAB_ELEMENTS))
         bands += [(level, i * height // count, (i + 1) * height // count) for i in range(count)]
-    work = Packed((rule, len(sizes), bands, len(bands), tuple(pooled[1:]), lanes))
-    return work, len(bands), -(-pooled[0] // lanes.count)
+    work = Packed((rule, len(shapes), bands, len(bands), bins, lanes))
+    return work, images * len(bands) * -(-channels // lanes.count)
 
 
 @kernel
