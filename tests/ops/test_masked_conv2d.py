@@ -214,3 +214,14 @@ def test_either_choice_on_the_cpu_gives_the_result(case, dtype, dense, guards, m
         want = case.run(inputs)
     with visops.backend("numba"):
         assert_all_close(case.run(inputs), want)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize(("channels", "filters", "groups"), [(64, 1, 1), (83, 3, 1), (32, 7, 1), (160, 4, 2)])
+def test_few_filters_on_many_channels(channels, filters, groups, dtype, guards):
+    features, weight = torch.randn(2, channels, 7, 9, dtype=dtype), torch.randn(filters, channels // groups, 3, 3)
+    weight, bias, mask = weight.to(dtype), torch.randn(filters, dtype=dtype), torch.rand(2, 7, 9) < 0.2
+    got = assert_same_bits_at_any_thread_count(
+        lambda: visops.masked_conv2d(features, mask, weight, bias, padding=1, groups=groups)
+    )
+    assert_close(got, torch.conv2d(features, weight, bias, padding=1, groups=groups) * mask[:, None])

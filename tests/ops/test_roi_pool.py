@@ -105,3 +105,15 @@ def test_the_module_passes_on_its_settings(backend, device):
 def test_the_module_has_mmcvs_repr():
     assert repr(visops.RoIPool(7, 0.25)) == "RoIPool(output_size=(7, 7), spatial_scale=0.25)"
     assert repr(visops.RoIPool(7, bins="caffe")) == "RoIPool(output_size=(7, 7), spatial_scale=1.0, bins=caffe)"
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_the_gradient_of_a_map_that_outgrows_the_cache(layout, guards):
+    features = torch.randn(2, 19, 190, 180).contiguous(memory_format=layout).requires_grad_()
+    rois = random_rois(40, 2, 190, 180, 0.25).float()
+    rois[3, 2], rois[5, 2] = torch.inf, torch.nan
+    output = visops.roi_pool(features, rois, 3, 0.25)
+    grad = torch.randn_like(output)
+    with visops.backend("reference"):
+        want = torch.autograd.grad(visops.roi_pool(features, rois, 3, 0.25), features, grad)
+    assert_close(torch.autograd.grad(output, features, grad)[0], want[0])

@@ -3,6 +3,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_input
 
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline
@@ -58,11 +59,8 @@ def masked_conv2d_backward_input(
 ) -> None:
     positions = _selected(mask)
     if _dense_is_faster(len(positions) / mask.numel(), weight, groups):
-        selected, settings = (
-            _keep_selected(torch.empty_like(grad_output), grad_output, mask),
-            (stride, padding, dilation, groups),
-        )
-        grad_features.copy_(torch.nn.grad.conv2d_input(grad_features.shape, weight, selected, *settings))
+        selected = _keep_selected(torch.empty_like(grad_output), grad_output, mask)
+        grad_features.copy_(conv2d_input(grad_features.shape, weight, selected, stride, padding, dilation, groups))
         return
     images, channels, height, width = grad_features.shape
     geometry = Geometry.of(input_size, mask.shape[1:], weight.shape[2:], padding, stride, dilation)

@@ -10,13 +10,16 @@ from torch import Tensor
 
 from ..._runtime.cpu.copying import copy_matrix, copy_run, fill
 from ..._runtime.cpu.functions import inline, routine
+from ..._runtime.cpu.matmul import panel_lanes
 from ..._runtime.cpu.simd import maximum, minimum, one_register
 from ..._runtime.cpu.task import scratch
-from ..._runtime.cpu.views import at
+from ..._runtime.cpu.views import at, prefetch
 from ..._sampling.cpu.convolution import Geometry, Sampler, window_corner
 from ..._sampling.cpu.filters import SEGMENT_CHANNELS, Segment
 
 _PADDING = -1
+# Selected positions are scattered, which the hardware prefetcher cannot follow.
+_POINTS_AHEAD = 12
 
 
 class _Source(NamedTuple):
@@ -105,7 +108,9 @@ def _sample(
     if not _in_place(planes):
         _transpose_strips(state, planes, segment)
         origin, stride = state.slab, channels
-    for point in range((end - begin) * geometry.kernel[0] * geometry.kernel[1]):
+    points = (end - begin) * geometry.kernel[0] * geometry.kernel[1]
+    for point in range(points):
+        prefetch(origin + state.places[minimum(point + _POINTS_AHEAD, points - 1)] * stride, panel_lanes(to.dtype))
         if state.places[point] == _PADDING:
             fill(to + point * channels, channels, 0)
         else:

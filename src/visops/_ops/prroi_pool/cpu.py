@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
 from numba import float32
 from torch import Tensor
 
@@ -52,7 +51,7 @@ def prroi_pool_backward_rois(
     by_group = memory.allocate(Layout((groups, *rois.shape), job.rois.dtype), rois.device)
     if _box_gradients(runs * groups, by_group, grad_output.flatten(2), job):
         check_images("prroi_pool", rois, features.shape[0])
-    grad_rois.copy_(torch.sum(by_group, dim=0))
+    grad_rois.copy_(by_group.sum(0) if groups > 1 else by_group[0])
 
 
 class _Slopes(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 from . import target
 from .copying import copy_matrix, fill
 from .functions import Emitted, inline, primitive, routine
-from .simd import Lanes, fma, load, minimum, one_register, splat, store
+from .simd import Lanes, fma, load, minimum, one_register, splat, store, total
 from .views import compile_time, prefetch
 
 # Six rows of sums, a row of the panel and one broadcast fill 29 of 32 registers, or 15 of 16.
@@ -86,3 +86,32 @@ def _multiply_panel(
             if i <= last:
                 result = to + (row + i) * to_stride
                 store(result, sums + load(result, lanes) if adds else sums)
+
+
+@routine
+def add_dot_products(to: Any, to_stride: int, left: Any, right: Any, rows: int, depth: int, columns: int) -> None:
+    """Add ``left @ right.T``, for too few columns to fill the lanes. Both are contiguous, and whole registers deep."""
+    lanes = one_register(to.dtype)
+    for row in range(0, rows, 2):
+        for column in range(0, columns, 4):
+            # A last, short block repeats its last row or column.
+            last_row, last_column = minimum(rows - 1 - row, 1), minimum(columns - 1 - column, 3)
+            a0, b0 = left + row * depth, right + column * depth
+            a1, b3 = a0 + last_row * depth, b0 + last_column * depth
+            b1, b2 = b0 + minimum(last_column, 1) * depth, b0 + minimum(last_column, 2) * depth
+            upper = lower = splat(lanes, 0), splat(lanes, 0), splat(lanes, 0), splat(lanes, 0)
+            for k in range(0, depth, lanes.count):
+                b = load(b0 + k, lanes), load(b1 + k, lanes), load(b2 + k, lanes), load(b3 + k, lanes)
+                upper, lower = (
+                    _add_products(upper, load(a0 + k, lanes), b),
+                    _add_products(lower, load(a1 + k, lanes), b),
+                )
+            for j in range(last_column + 1):
+                to[row * to_stride + column + j] += total(upper[j])
+                if last_row:
+                    to[(row + 1) * to_stride + column + j] += total(lower[j])
+
+
+@inline
+def _add_products(sums: Any, a: Any, b: Any) -> Any:
+    return fma(a, b[0], sums[0]), fma(a, b[1], sums[1]), fma(a, b[2], sums[2]), fma(a, b[3], sums[3])

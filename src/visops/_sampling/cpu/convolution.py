@@ -12,11 +12,11 @@ from torch import Tensor
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline
 from ..._runtime.cpu.kernel import kernel
-from ..._runtime.cpu.matmul import BLOCK_ROWS, multiply, pack, padded
+from ..._runtime.cpu.matmul import BLOCK_ROWS, add_dot_products, multiply, pack, padded
 from ..._runtime.cpu.simd import load, minimum, one_register, store
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at
-from .filters import SEGMENT_CHANNELS, Segment, cut_channels, pack_filters
+from .filters import SEGMENT_CHANNELS, Segment, cut_channels, pack_filters, takes_dot_products
 from .positions import as_rows, write_rows
 
 _COLUMN_ELEMENTS = 1 << 16
@@ -140,7 +140,10 @@ def _convolve(
                     sums[column] = bias[first_filter + column]
                 copy_matrix(sums + width, (width, 1), sums, (0, 1), end - begin - 1, width)
             sampler.sample(state, sampler.source, geometry, begin, end, segment, columns)
-            multiply(sums, columns, (depth, 1), at(packed, number), end - begin, depth, width, True)
+            if takes_dot_products(filters, depth, real):
+                add_dot_products(sums, width, columns, at(packed, number), end - begin, depth, filters)
+            else:
+                multiply(sums, columns, (depth, 1), at(packed, number), end - begin, depth, width, True)
             if number + 1 == packed.shape[0] or segments[number + 1].group != segment.group:
                 write_rows(planes, first_filter, filters, sums, width, positions, (begin, end))
 

@@ -6,9 +6,10 @@ from torch import Tensor
 
 from ..._runtime import memory
 from ..._runtime.cpu.copying import copy_matrix
+from ..._runtime.cpu.functions import inline
 from ..._runtime.cpu.kernel import kernel
 from ..._runtime.cpu.matmul import pack
-from ..._runtime.cpu.simd import lanes_for, minimum
+from ..._runtime.cpu.simd import lanes_for, minimum, one_register
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at
 from ..._runtime.memory import Layout, sum_dtype
@@ -37,8 +38,15 @@ def cut_channels(channels: int, groups: int, point_groups: int = 1, most: int = 
     return segments
 
 
+@inline
+def takes_dot_products(filters: int, depth: int, dtype: Any) -> bool:
+    """Whether a segment's filters would leave half the lanes empty, and are long enough to repay summing the lanes."""
+    lanes = one_register(dtype).count
+    return 2 * filters <= lanes and depth >= 8 * lanes and depth % lanes == 0
+
+
 def pack_filters(weight: Tensor, groups: int, segments: list[Segment]) -> Tensor:
-    """For each segment, the right operand ``(taps * channels, O / groups)``."""
+    """For each segment, the right operand ``(taps * channels, O / groups)``, transposed if it takes dot products."""
     filters, taps = weight.shape[0] // groups, weight.shape[2] * weight.shape[3]
     size = taps * max(segment.channels for segment in segments) * _padded(filters, weight)
     packed = memory.allocate(Layout((len(segments), size), sum_dtype(weight.dtype)), weight.device)
@@ -68,6 +76,11 @@ def _pack_filters(task: Any, packed: Any, weight: Any, segments: Any, filters: i
         count, depth = minimum(_FILTERS_AT_ONCE, filters - first), taps * segment.channels
         source = at(weight, segment.group * filters + first, segment.channel_in_group)
         by_filter, by_channel, by_tap = weight.strides
+        if takes_dot_products(filters, depth, packed.dtype):
+            for tap in range(taps):
+                to = at(packed, item, tap * segment.channels)
+                copy_matrix(to, (depth, 1), source + tap * by_tap, (by_filter, by_channel), count, segment.channels)
+            continue
         if by_tap == 1 and by_channel == taps:
             # One tap's weights are scattered, but a filter's are one run, which shuffles can transpose.
             copy_matrix(transposed, (1, count), source, (by_filter, 1), count, depth)

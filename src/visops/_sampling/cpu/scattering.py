@@ -3,6 +3,7 @@
 A caller's winners may lie anywhere in the map, so an item owns whole planes: a few channels of one image.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,12 +20,13 @@ from ..._runtime.cpu.task import flag, scratch
 from ..._runtime.cpu.views import at, pixel_stride, prefetch
 from ..._runtime.memory import Layout, is_channels_last, sum_dtype
 from ..boxes import check_images, geometry_dtype
-from .boxes import Level, Rule, first_of_plane, survey
+from .boxes import Level, Rule, first_of_plane, scaled, survey
 
 # A channels-last tensor is read and written a cache line at a time.
 _LINE_ELEMENTS = 16
 # A box's share of an item is too short for the hardware prefetcher to follow.
 _BOXES_AHEAD = 2
+_CACHED_ELEMENTS = 1 << 16
 # The float32 sums behind a half-precision gradient hold about this many elements, or else a quarter of it.
 _SUM_ELEMENTS = 1 << 21
 
@@ -38,8 +40,8 @@ class Plane(NamedTuple):
 
 @inline
 def _frame(low: Any, high: Any, scale: Any, settings: None) -> tuple[Any, Any]:
-    """Only a box's image matters here, so all lie at one point, and keep the order of their rows."""
-    return scale, scale
+    """Only the boxes' order matters here: from the top, their winners stay in the cache."""
+    return scaled(low, scale), scale
 
 
 _RULE = Packed(Rule(_frame, None, None, None))
@@ -68,13 +70,10 @@ def scatter(
         gradient.zero_()
     block = _LINE_ELEMENTS if interleaved or is_channels_last(grad_output) else 2
     real = geometry_dtype(grad_output, rois)
-    operands = (
-        grad_output.flatten(2),
-        tuple(t.flatten(2) for t in winners),
-        rois if rois.dtype == real else rois.to(real),
-    )
+    grads, *chosen = [tensor.flatten(2) for tensor in (grad_output, *winners)]
+    operands = grads, tuple(chosen), rois if rois.dtype == real else rois.to(real)
     blocks, adds = -(-channels // block), accumulate or (interleaved and not staged)
-    if _scatter(images * blocks, (Level(gradient, 1.0),), *operands, _RULE, add, block, staged, adds):
+    if _scatter(images * blocks, gradient, *operands, _RULE, add, block, staged, adds):
         check_images(op, rois, images)
         return False
     return True
@@ -83,7 +82,7 @@ def scatter(
 @kernel
 def _scatter(
     task: Any,
-    levels: Any,
+    gradient: Any,
     grads: Any,
     winners: Any,
     rois: Any,
@@ -93,14 +92,12 @@ def _scatter(
     staged: bool,
     adds: bool,
 ) -> None:
-    gradient, count = levels[0].map, rois.shape[0]
-    _, channels, height, width = gradient.shape
-    boxes = survey(task, rois, levels, 1, None, rule)
-    blocks, pixels, strides = (
-        (channels + block - 1) // block,
-        height * width,
-        (gradient.strides[1], pixel_stride(gradient)),
-    )
+    (_, channels, height, width), count = gradient.shape, rois.shape[0]
+    blocks, pixels = (channels + block - 1) // block, height * width
+    strides = gradient.strides[1], pixel_stride(gradient)
+    # At a scale of 0 the boxes keep their order, which saves sorting them.
+    scale = height / _lowest_top(rois) if minimum(block, channels) * pixels > _CACHED_ELEMENTS else 0.0
+    boxes = survey(task, rois, (Level(gradient, scale),), 1, None, rule)
     stage = scratch(task, gradient.stored, block * pixels if staged else 0)
     by_channel, stride = (pixels, 1) if staged else strides
     for item in task:
@@ -118,6 +115,16 @@ def _scatter(
                 flag(task)
         if staged:
             copy_matrix(target, strides, stage, (pixels, 1), owned, pixels)
+
+
+@inline
+def _lowest_top(rois: Any) -> float:
+    """The boxes' scale is not given, so this stands in for the image's height."""
+    lowest = 1.0
+    for row in range(rois.shape[0]):
+        if lowest < rois[row, 2] < math.inf:
+            lowest = rois[row, 2]
+    return lowest
 
 
 @routine
