@@ -1,5 +1,6 @@
 """What a family tells the contract suite. Each module in `families` has `CASES`, and may have `RECORDINGS`."""
 
+import contextlib
 import importlib
 import pkgutil
 from collections.abc import Callable
@@ -97,6 +98,15 @@ def assert_all_close(got, want, tolerance=None):
     assert got.keys() == want.keys()
     for name in want:
         assert_close(got[name], want[name], name, tolerance)
+
+
+@contextlib.contextmanager
+def deterministic_algorithms(enabled=True):
+    torch.use_deterministic_algorithms(enabled)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def assert_same_bits_at_any_thread_count(run, counts=(1, 2, 7)):

@@ -9,7 +9,7 @@ import torch
 import visops
 
 from ..guards import far_apart
-from .cases import DTYPES, assert_close, assert_same_bits_at_any_thread_count, random_rois
+from .cases import DTYPES, assert_close, assert_same_bits_at_any_thread_count, deterministic_algorithms, random_rois
 
 
 def _one_level(features, rois, output_size, spatial_scale=1.0):
@@ -173,11 +173,8 @@ def test_the_gradient_of_overlapping_boxes_is_repeatable(pool, layout, kernels, 
     rois = random_rois(count, 2, 12, 14).float()
     grad = torch.randn(count, features.shape[1], 2, 2).to(device)
     run = partial(_run, pool, features, rois, lambda _: grad)
-    torch.use_deterministic_algorithms(kernels == "triton")
-    try:
+    with deterministic_algorithms(kernels == "triton"):
         results = assert_same_bits_at_any_thread_count(run, thread_counts)
-    finally:
-        torch.use_deterministic_algorithms(False)
     with visops.backend("reference"):
         for got, want in zip(results, run(), strict=True):
             assert_close(got, want)

@@ -6,7 +6,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import visops
 
-from .cases import DTYPES, assert_all_close, assert_same_bits_at_any_thread_count, collect
+from .cases import DTYPES, assert_all_close, assert_same_bits_at_any_thread_count, collect, deterministic_algorithms
 
 pytestmark = pytest.mark.parametrize("case", collect("CASES"), ids=lambda case: case.name)
 
@@ -57,4 +57,6 @@ def test_inputs_are_left_unchanged(case, backend, device):
 
 
 def test_cpu_kernels_give_the_same_bits_at_any_thread_count(case, guards):
-    assert_same_bits_at_any_thread_count(lambda: case.run(case.inputs()))
+    # Or an operator may hand its work to one of PyTorch's kernels.
+    with deterministic_algorithms():
+        assert_same_bits_at_any_thread_count(lambda: case.run(case.inputs()))

@@ -14,7 +14,15 @@ from visops._ops.prroi_pool.op import prroi_pool_backward
 from visops._runtime import memory
 from visops._runtime.operator import Operator
 
-from ..contract.cases import Case, assert_all_close, assert_close, collect, pooling_inputs, random_rois
+from ..contract.cases import (
+    Case,
+    assert_all_close,
+    assert_close,
+    collect,
+    deterministic_algorithms,
+    pooling_inputs,
+    random_rois,
+)
 from .real_layers import Sizes, real_layers
 
 gpu = pytest.importorskip("visops._runtime.gpu", exc_type=ImportError)
@@ -34,15 +42,6 @@ both_layouts = pytest.mark.parametrize("channels_last", [False, True], ids=["nch
 def gpu_tiles(monkeypatch):
     """The interpreter gets a GPU's tiles, in place of the larger ones that keep the other tests short."""
     monkeypatch.setattr(gpu, "TILE_GROWTH", 1)
-
-
-@contextlib.contextmanager
-def _deterministic():
-    torch.use_deterministic_algorithms(True)
-    try:
-        yield
-    finally:
-        torch.use_deterministic_algorithms(False)
 
 
 def _assert_matches_the_reference(case, inputs, guards, mode=contextlib.nullcontext):
@@ -69,7 +68,7 @@ def test_box_gradient_over_several_tiles(kernels, device, gpu_tiles, guards):
     _assert_matches_the_reference(case, case.inputs(device=device), guards)
 
 
-@pytest.mark.parametrize("mode", [contextlib.nullcontext, _deterministic], ids=["atomic", "deterministic"])
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, deterministic_algorithms], ids=["atomic", "deterministic"])
 def test_convolution_over_several_tiles(mode, kernels, device, gpu_tiles, guards):
     def make():
         operands = {
@@ -96,17 +95,17 @@ def test_ordered_sums_over_several_squares(name, kernels, device, gpu_tiles, gua
         return {"input": torch.randn(2, 17, 10, 11), "rois": torch.tensor([[0, 90, 90, 91, 91.0]] * 63 + near)}
 
     case = _pooling(name, make)
-    _assert_matches_the_reference(case, case.inputs(torch.bfloat16, device, True), guards, _deterministic)
+    _assert_matches_the_reference(case, case.inputs(torch.bfloat16, device, True), guards, deterministic_algorithms)
 
 
 def test_ordered_sums_over_a_pyramid_of_mixed_layouts(kernels, device, guards):
     case = CASES["multilevel_roi_align"]
     inputs = case.inputs(device=device)
     inputs["features"][1] = inputs["features"][1].contiguous(memory_format=torch.channels_last)
-    _assert_matches_the_reference(case, inputs, guards, _deterministic)
+    _assert_matches_the_reference(case, inputs, guards, deterministic_algorithms)
 
 
-@pytest.mark.parametrize("mode", [contextlib.nullcontext, _deterministic], ids=["atomic", "deterministic"])
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, deterministic_algorithms], ids=["atomic", "deterministic"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_a_gradient_can_be_added_to_a_buffer(dtype, mode, kernels, device, guards):
     grad, before = torch.randn(2, 3, 1, 2).to(device, dtype), torch.randn(1, 3, 4, 5).to(device, dtype)
@@ -140,7 +139,7 @@ def test_convolution_follows_the_tf32_setting(allowed, kernels, device, monkeypa
     assert precisions == ["tf32" if allowed and not torch.version.hip else "ieee"] * 3
 
 
-@pytest.mark.parametrize("mode", [contextlib.nullcontext, _deterministic], ids=["atomic", "deterministic"])
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, deterministic_algorithms], ids=["atomic", "deterministic"])
 @pytest.mark.parametrize("case", REAL_LAYERS, ids=lambda case: case.name)
 def test_launchers_never_read_a_tensor(case, mode, kernels, device, monkeypatch):
     """Reading one would make the host wait. A meta tensor has nothing to read, and raises."""

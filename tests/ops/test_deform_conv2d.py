@@ -10,7 +10,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import visops
 
-from ..contract.cases import assert_all_close, assert_close, assert_same_bits_at_any_thread_count
+from ..contract.cases import (
+    assert_all_close,
+    assert_close,
+    assert_same_bits_at_any_thread_count,
+    deterministic_algorithms,
+)
 from ..guards import far_apart
 from . import support
 from .support import assert_values, gradients, ramp
@@ -137,12 +142,9 @@ def test_deterministic_algorithms_repeat_the_gradients(sizes, groups, kernels, d
     with visops.backend("reference"):
         want = _results(operands, **groups)
     operands = tree_map(lambda tensor: tensor.to(device), operands)
-    torch.use_deterministic_algorithms(True)
-    try:
+    with deterministic_algorithms():
         # The interpreter runs one program at a time, so repeating it would show nothing.
         first, *repeats = (_results(operands, **groups) for _ in range(5 if device == "cuda" else 1))
-    finally:
-        torch.use_deterministic_algorithms(False)
     assert_all_close(first, want)
     for repeat in repeats:
         assert_all_close(repeat, first, tolerance=0)

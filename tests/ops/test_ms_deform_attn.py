@@ -7,7 +7,12 @@ from torch.utils._pytree import tree_map
 
 import visops
 
-from ..contract.cases import assert_all_close, assert_close, assert_same_bits_at_any_thread_count
+from ..contract.cases import (
+    assert_all_close,
+    assert_close,
+    assert_same_bits_at_any_thread_count,
+    deterministic_algorithms,
+)
 from ..contract.families.ms_deform_attn import VARIABLES, attention_inputs
 from ..guards import far_apart
 from . import support
@@ -132,12 +137,9 @@ def test_levels_may_lie_anywhere_in_the_value(levels, kernels, device):
 )
 def test_deterministic_algorithms_repeat_the_gradients(make, kernels, device):
     inputs = make(device)
-    torch.use_deterministic_algorithms(True)
-    try:
+    with deterministic_algorithms():
         # The interpreter runs one program at a time, so repeating it would show nothing.
         first, *repeats = (_results(inputs) for _ in range(5 if device == "cuda" else 1))
-    finally:
-        torch.use_deterministic_algorithms(False)
     assert_all_close(first, _reference(inputs))
     for repeat in repeats:
         assert_all_close(repeat, first, tolerance=0)

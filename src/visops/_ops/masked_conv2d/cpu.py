@@ -106,6 +106,9 @@ def _dense_is_faster(share: float, weight: Tensor, groups: int) -> bool:
     if weight.dtype not in (torch.float32, torch.bfloat16):
         # PyTorch has no fast convolution for the others on most processors.
         return False
+    if torch.are_deterministic_algorithms_enabled():
+        # Its bits depend on the thread count.
+        return False
     filters, channels, lanes = weight.shape[0] // groups, weight.shape[1], lanes_for(weight.dtype).count
     # Gathering the columns weighs more the fewer filters use them, and the fewer channels each pixel brings.
     ours = 1 + 16 / max(filters, lanes) + 8 / channels
