@@ -6,6 +6,7 @@ import torch
 from hypothesis import strategies as st
 
 import visops
+from visops._ops.roi_pool import op
 
 from ..contract.cases import assert_all_close, assert_close, random_rois
 from . import support
@@ -117,3 +118,21 @@ def test_the_gradient_of_a_map_that_outgrows_the_cache(layout, guards):
     with visops.backend("reference"):
         want = torch.autograd.grad(visops.roi_pool(features, rois, 3, 0.25), features, grad)
     assert_close(torch.autograd.grad(output, features, grad)[0], want[0])
+
+
+@pytest.mark.parametrize("boxes", [2, 60], ids=["few_winners", "many_winners"])
+@pytest.mark.parametrize("channels", [3, 70])
+@pytest.mark.parametrize("channels_last", [False, True], ids=["nchw", "channels_last"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_each_way_of_summing_the_gradient(dtype, channels_last, channels, boxes, guards):
+    rois, shape = random_rois(boxes, 2, 9, 11).float(), (boxes, channels, 2, 2)
+    for _ in range(3):
+        grad, argmax = torch.randint(-4, 5, shape).to(dtype), torch.randint(99, shape, dtype=torch.int32)
+        want = torch.zeros(2, channels, 99, dtype=dtype)
+        for image, pixels, values in zip(rois[:, 0].long(), argmax.flatten(2), grad.flatten(2), strict=True):
+            want[image].scatter_add_(1, pixels.long(), values)
+        arguments = grad, rois, argmax, (2, 9, 11), channels_last
+        got = op.roi_pool_backward(*arguments)
+        assert got.flatten(2).equal(want)
+        op.roi_pool_backward.into([got], *arguments, accumulate=True)
+        assert got.flatten(2).equal(2 * want)

@@ -13,7 +13,7 @@ def also_accepts(**current_names: str) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def renaming(*args: Any, **kwargs: Any) -> Any:
-            for old, current in current_names.items():
+            for old, current in current_names.items() if kwargs else ():
                 if old in kwargs:
                     if current in kwargs:
                         raise TypeError(f"{function.__qualname__}: {old} is an old name of {current}; got both")

@@ -9,14 +9,16 @@ from torch import Tensor
 from torch.autograd import forward_ad, profiler
 from torch.nn import Parameter
 
-from . import backends, flops, memory, onnx
+from . import backends, flops, onnx
 from .autograd import Call, Derivatives
 from .batching import Fold, batched_call
 from .checks import check_tensor
 from .memory import Layout
+from .plans import Plan, signature
 
 _LIBRARY = torch.library.Library("visops", "FRAGMENT")
 _AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA", "mps": "AutocastMPS", "xpu": "AutocastXPU"}
+_MOST_PLANS = 512
 
 
 def _key_bits(*names: str) -> int:
@@ -45,6 +47,9 @@ class Operator:
     channels-last, whatever the inputs are. The function of that name in ``onnx`` takes the arguments and returns
     the outputs.
 
+    A ``cpu`` function that does nothing but launch one kernel, in a way that no tensor's values decide, may return the
+    `Launch`. Later calls with the same shapes, strides, dtypes and settings then go straight to the kernel.
+
     Args:
         saves: The tensors, by their names in the schema, that the backward rule reads.
         constants: Inputs whose derivative is zero, and outputs that have none.
@@ -72,7 +77,8 @@ class Operator:
         self._family = describe.__module__.rpartition(".")[0]
         self._low_precision = autocast
         self._borrows = borrows or {}
-        self._kernels: dict[str, Callable[..., None]] = {}
+        self._kernels: dict[str, Callable[..., Any]] = {}
+        self._plans: dict[tuple[Any, ...], Plan] = {}
         self._flop_formula: Callable[[Call], int] | None = None
 
         # The output's layout follows the input's, so a compiler must not restride the input.
@@ -94,7 +100,7 @@ class Operator:
             _LIBRARY.impl(self.name, self._autocast_kernel(device_type, key), key)
 
     def __call__(self, *args: Any) -> Any:
-        if not torch.compiler.is_compiling() and self._needs_no_dispatch(args):
+        if not torch.compiler.is_compiling() and self.needs_no_dispatch(args):
             return self.derivatives.record(self._run, args, forward_ad._current_level >= 0)
         self._check_tensors(args)
         if onnx.is_exporting(self.name):
@@ -136,7 +142,7 @@ class Operator:
                     buffer.copy_(written)
         torch.autograd.graph.increment_version(buffers)
 
-    def _needs_no_dispatch(self, args: Sequence[Any]) -> bool:
+    def needs_no_dispatch(self, args: Sequence[Any]) -> bool:
         """Whether the dispatcher, which costs more than a small kernel, would only call autograd and the kernel."""
         keys = _thread_keys().raw_repr()
         for position in self.tensor_positions:
@@ -149,21 +155,16 @@ class Operator:
         return not (keys & _UNUSUAL_KEYS or _is_autocasting() or profiler._is_profiler_enabled)
 
     def _run(self, *args: Any) -> Any:
-        device = self._device(args)
-        layouts = self.describe(*args)
-        if type(layouts) is Layout:
-            output = memory.allocate(layouts, device)
-            if output.numel():
-                self._kernel(device)(output, *args)
-            return output
-        outputs = [memory.allocate(layout, device) for layout in layouts]
-        is_list = isinstance(layouts, list)
-        if any(output.numel() for output in outputs):
-            self._kernel(device)(*([outputs] if is_list else outputs), *args)
-        return outputs if is_list else tuple(outputs)
+        key = signature(args)
+        plan = self._plans.get(key)
+        if plan is None:
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = Plan(self._device(args), self.describe(*args))
+        return plan.run(self._kernel, args)
 
     def _autograd_kernel(self, keys: torch._C.DispatchKeySet, *args: Any) -> Any:
-        if self._needs_no_dispatch(args):
+        if self.needs_no_dispatch(args):
             return self.derivatives.record(self._run, args, forward_ad._is_fwd_grad_enabled())
         # A graph that already holds the operator, such as an ExportedProgram, gets here when the exporter retraces it.
         if onnx.is_exporting(self.name) and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
@@ -225,7 +226,7 @@ class Operator:
         if buffer.device != device:
             raise ValueError(f"{self.name}: {name} must be on {device}, got {buffer.device}")
 
-    def _kernel(self, device: torch.device) -> Callable[..., None]:
+    def _kernel(self, device: torch.device) -> Callable[..., Any]:
         name = backends.select("cpu" if device == _CPU else device.type)
         if name not in self._kernels:
             self._kernels[name] = self.implementation(backends.MODULES[self._borrows.get(name, name)])

@@ -148,7 +148,7 @@ def _nms(
     score_threshold: float = 0,
     max_num: int = -1,
 ) -> tuple[Tensor, Tensor]:
-    padded = op.nms(
+    indices = op.kept_indices(
         boxes,
         scores,
         labels,
@@ -157,7 +157,6 @@ def _nms(
         as_float("nms", "score_threshold", score_threshold),
         as_int("nms", "max_num", max_num),
     )
-    indices = padded[padded >= 0]
     return _detections(boxes, scores.index_select(0, indices), indices), indices
 
 

@@ -10,6 +10,7 @@ from ..._runtime.cpu.copying import fill
 from ..._runtime.cpu.elementary import exp_of_negative
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.kernel import kernel
+from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import bits, lanes_for, load, splat, store, trailing_zeros, where
 from ..._runtime.cpu.sorting import falling_key, sort_by_key
 from ..._runtime.cpu.task import scratch
@@ -32,11 +33,11 @@ def nms(
     offset: int,
     score_threshold: float,
     max_num: int,
-) -> None:
+) -> Launch:
     count = scores.shape[0]
     settings = float(iou_threshold), offset, float(score_threshold), max_num if 0 < max_num < count else count
     labels = _NO_LABELS if labels is None else labels
-    _nms(1, indices, _widened(boxes), _widened(scores), labels, *settings, lanes_for(boxes.dtype))
+    return _nms(1, indices, _widened(boxes), _widened(scores), labels, *settings, lanes_for(boxes.dtype))
 
 
 def soft_nms(

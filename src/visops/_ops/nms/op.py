@@ -1,5 +1,7 @@
 """How many boxes survive depends on the data, so these operators pad their results to one entry per box."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -28,6 +30,16 @@ def nms(
     _check_boxes("nms", boxes, scores, labels, offset)
     _check_threshold("nms", iou_threshold)
     return Layout(scores.shape, torch.int64)
+
+
+def kept_indices(*arguments: Any) -> Tensor:
+    """`nms` without the padding."""
+    padded = nms(*arguments)
+    if not torch.compiler.is_compiling() and padded.is_cpu and nms.needs_no_dispatch(arguments):
+        # PyTorch's indexing by a mask takes longer than suppressing a hundred boxes.
+        entries = padded.numpy()
+        return torch.from_numpy(entries[entries >= 0])
+    return padded[padded >= 0]
 
 
 @operator(

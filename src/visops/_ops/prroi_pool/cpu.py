@@ -9,6 +9,7 @@ from torch import Tensor
 from ..._runtime import memory
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.kernel import kernel
+from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import floor, fma, iota, load, maximum, minimum, one_register, splat, total, where
 from ..._runtime.cpu.task import scratch
 from ..._runtime.memory import Layout
@@ -21,9 +22,9 @@ from ..._sampling.cpu.spreading import read_bins, spread
 
 def prroi_pool(
     output: Tensor, features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float
-) -> None:
+) -> Launch:
     rule = Rule(_frame, _plan, blank_tap, _weight_tap)
-    pool("prroi_pool", [output], (Level(features, spatial_scale),), rois, rule, weighted_sum)
+    return pool("prroi_pool", [output], (Level(features, spatial_scale),), rois, rule, weighted_sum)
 
 
 def prroi_pool_backward(
@@ -34,9 +35,9 @@ def prroi_pool_backward(
     channels_last: bool,
     spatial_scale: float,
     accumulate: bool = False,
-) -> None:
+) -> Launch:
     rule = Rule(_frame, _plan, blank_tap, _weight_tap)
-    spread("prroi_pool", (Level(grad_features, spatial_scale),), grad_output, rois, rule, accumulate)
+    return spread("prroi_pool", (Level(grad_features, spatial_scale),), grad_output, rois, rule, accumulate)
 
 
 def prroi_pool_backward_rois(
@@ -49,7 +50,7 @@ def prroi_pool_backward_rois(
     # Seven sums are live at once, so each has fewer registers than in the forward pass.
     job, runs, groups = new_job((Level(features, spatial_scale),), rois, None, grad_output, rule, None, registers=2)
     by_group = memory.allocate(Layout((groups, *rois.shape), job.rois.dtype), rois.device)
-    if _box_gradients(runs * groups, by_group, grad_output.flatten(2), job):
+    if _box_gradients(runs * groups, by_group, grad_output.flatten(2), job).flagged:
         check_images("prroi_pool", rois, features.shape[0])
     grad_rois.copy_(by_group.sum(0) if groups > 1 else by_group[0])
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ..._runtime.cpu.functions import inline, routine
+from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import fma, load, retyped, splat, where
 from ..._sampling.cpu.align import Settings, average_rule, bin_samples, frame, neighbours, sample_position
 from ..._sampling.cpu.boxes import Axis, Level, Rule, Span
@@ -21,9 +22,9 @@ def roi_align(
     spatial_scale: float,
     sampling_ratio: int,
     aligned: bool,
-) -> None:
+) -> Launch:
     rule = average_rule(sampling_ratio, aligned)
-    pool("roi_align", [output], (Level(input, spatial_scale),), rois, rule, weighted_sum)
+    return pool("roi_align", [output], (Level(input, spatial_scale),), rois, rule, weighted_sum)
 
 
 def roi_align_backward(
@@ -36,9 +37,9 @@ def roi_align_backward(
     sampling_ratio: int,
     aligned: bool,
     accumulate: bool = False,
-) -> None:
+) -> Launch:
     rule = average_rule(sampling_ratio, aligned)
-    spread("roi_align", (Level(grad_input, spatial_scale),), grad_output, rois, rule, accumulate)
+    return spread("roi_align", (Level(grad_input, spatial_scale),), grad_output, rois, rule, accumulate)
 
 
 def roi_align_max(
@@ -51,9 +52,9 @@ def roi_align_max(
     spatial_scale: float,
     sampling_ratio: int,
     aligned: bool,
-) -> None:
+) -> Launch:
     rule = Rule(frame, _plan_samples, _blank, Settings(sampling_ratio, int(aligned)), sampling_ratio)
-    pool("roi_align", [output, winner_y, winner_x], (Level(input, spatial_scale),), rois, rule, _largest_sample)
+    return pool("roi_align", [output, winner_y, winner_x], (Level(input, spatial_scale),), rois, rule, _largest_sample)
 
 
 def roi_align_max_backward(
@@ -65,8 +66,8 @@ def roi_align_max_backward(
     map_size: Sequence[int],
     channels_last: bool,
     accumulate: bool = False,
-) -> None:
-    scatter("roi_align", grad_input, grad_output, rois, [winner_y, winner_x], _add_at_winners, accumulate)
+) -> Launch | None:
+    return scatter("roi_align", grad_input, grad_output, rois, [winner_y, winner_x], _add_at_winners, accumulate)
 
 
 class _Neighbour(NamedTuple):

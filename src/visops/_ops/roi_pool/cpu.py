@@ -1,3 +1,4 @@
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -5,6 +6,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ..._runtime.cpu.functions import inline, routine
+from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import ceil, floor, load, maximum, retyped, splat, where
 from ..._sampling.cpu.boxes import Axis, Level, Rule, Span, clamped, scaled
 from ..._sampling.cpu.pooling import pool
@@ -30,10 +32,10 @@ def roi_pool(
     output_size: Sequence[int],
     spatial_scale: float,
     caffe_bins: bool,
-) -> None:
+) -> Launch:
     rule = Rule(_frame, _plan, _blank, _Settings(int(caffe_bins), argmax.dtype))
     # A single lane would branch on each comparison, and mispredict.
-    pool("roi_pool", [output, argmax], (Level(input, spatial_scale),), rois, rule, _largest_pixel, narrowest=4)
+    return pool("roi_pool", [output, argmax], (Level(input, spatial_scale),), rois, rule, _largest_pixel, narrowest=4)
 
 
 def roi_pool_backward(
@@ -44,9 +46,9 @@ def roi_pool_backward(
     map_size: Sequence[int],
     channels_last: bool,
     accumulate: bool = False,
-) -> None:
-    if not scatter("roi_pool", grad_input, grad_output, rois, [argmax], _add_at_argmax, accumulate):
-        check_argmax(argmax, map_size[1] * map_size[2])
+) -> Launch | None:
+    check = functools.partial(check_argmax, argmax, map_size[1] * map_size[2])
+    return scatter("roi_pool", grad_input, grad_output, rois, [argmax], _add_at_argmax, accumulate, check)
 
 
 @inline

@@ -39,7 +39,7 @@ def sigmoid_focal_loss(
 ) -> None:
     problem, tiles = _describe(input, target, weight, gamma, alpha)
     sums = memory.allocate(Layout((tiles,), torch.float64), input.device)
-    if _forward(tiles, output.view(-1), sums, problem, reduction == "none", lanes_for(input.dtype)):
+    if _forward(tiles, output.view(-1), sums, problem, reduction == "none", lanes_for(input.dtype)).flagged:
         check_targets(target, input.shape[1])
     if reduction != "none":
         # NumPy sums on one thread, in a fixed order.
@@ -59,7 +59,7 @@ def sigmoid_focal_loss_backward(
 ) -> None:
     problem, tiles = _describe(input, target, weight, gamma, alpha)
     scale = 1 / divisor(input, reduction)
-    if _backward(tiles, grad_input, grad_output.expand(input.shape), problem, scale, lanes_for(input.dtype)):
+    if _backward(tiles, grad_input, grad_output.expand(input.shape), problem, scale, lanes_for(input.dtype)).flagged:
         check_targets(target, input.shape[1])
 
 

@@ -9,6 +9,7 @@ from ..._runtime import memory
 from ..._runtime.cpu.copying import copy_run, fill
 from ..._runtime.cpu.functions import inline
 from ..._runtime.cpu.kernel import kernel
+from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import (
     floor,
     fma,
@@ -32,13 +33,13 @@ _ITEM_ELEMENTS = 1 << 18
 _LINES_AHEAD = 16
 
 
-def tin_shift(output: Tensor, input: Tensor, shift: Tensor, reverse: bool) -> None:
+def tin_shift(output: Tensor, input: Tensor, shift: Tensor, reverse: bool) -> Launch:
     clips, frames, pieces = _items(input)
-    _shift(clips * frames * pieces, output, input, shift, -1.0 if reverse else 1.0, pieces)
+    return _shift(clips * frames * pieces, output, input, shift, -1.0 if reverse else 1.0, pieces)
 
 
-def tin_shift_blend(output: Tensor, input: Tensor, shift: Tensor) -> None:
-    tin_shift(output, input, shift, False)
+def tin_shift_blend(output: Tensor, input: Tensor, shift: Tensor) -> Launch:
+    return tin_shift(output, input, shift, False)
 
 
 def tin_shift_blend_backward_shift(grad_shift: Tensor, grad_output: Tensor, input: Tensor, shift: Tensor) -> None:

@@ -28,8 +28,8 @@ class Packed:
 
     def __init__(self, settings: tuple[Any, ...]) -> None:
         self.words: list[Any] = []
-        self._tables: list[Any] = []
-        self.kind = _intern(*flatten([settings], self.words, self._tables))
+        self.tables: list[Any] = []
+        self.kind = _intern(*flatten([settings], self.words, self.tables))
 
 
 class _Interned:
@@ -60,6 +60,7 @@ def flatten(arguments: Sequence[Any], words: list[Any], tables: list[Any]) -> tu
             kind = None
         elif kind is Packed:
             words += argument.words
+            tables += argument.tables
             kind = argument.kind
         elif issubclass(kind, tuple):
             kind = (kind,) + flatten(argument, words, tables)  # noqa: RUF005
@@ -96,12 +97,14 @@ def parts(kind: Any) -> Iterator[Any]:
 
 
 def word_format(kind: Any) -> str:
+    """A `struct` format in which ``Q`` marks each address that leads to a tensor's data."""
     if not isinstance(kind, tuple):
         return "d" if kind is float else "q"
     container, *members = kind
     if container is Tensor:
-        return "q" * (1 + 2 * members[1])
-    return "q" if container is list else "".join(map(word_format, members))
+        return "Q" + "q" * 2 * members[1]
+    words = "".join(map(word_format, members))
+    return words if container is not list else "Q" if "Q" in words else "q"
 
 
 def numba_type(kind: Any) -> Any:

@@ -49,7 +49,7 @@ def c_function(builder: Any, name: str, result: ir.Type, *args: Any) -> Any:
 
 @primitive
 def flag(task: Task) -> Emitted:
-    """Make the launch return True, so that the launcher can raise."""
+    """Mark the launch as flagged, so that the launcher can raise."""
 
     def emit(context: Any, builder: Any, words: Any) -> None:
         shared = builder.inttoptr(builder.load(word(builder, words, CONTEXT)), words.type)
@@ -114,7 +114,7 @@ def _claim(task: Any) -> int:
     items, threads = shared[ITEMS], shared[THREADS]
     while task[RANGES_DONE] < threads:
         owner = task[RANGE]
-        item = owner * items // threads + _increment(_words_at(shared[COUNTERS]) + owner * COUNTER_WORDS)
+        item = owner * items // threads + _increment(shared + shared[COUNTERS] + owner * COUNTER_WORDS)
         if item < (owner + 1) * items // threads:
             return item
         task[RANGE] = (owner + 1) % threads

@@ -3,12 +3,14 @@
 The column matrix exists for one tile and one segment of channels at a time, so it stays in the second-level cache.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..._runtime.cpu.arguments import Packed
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline
 from ..._runtime.cpu.kernel import kernel
@@ -63,16 +65,24 @@ def convolve(
     count = output.numel() // output.shape[1] if positions is None else len(positions)
     if count == 0:
         return
-    segments = cut_channels(weight.shape[1] * groups, groups, sampler.point_groups)
+    sizes = geometry, count, weight.shape, groups, sampler.point_groups, torch.get_num_threads()
+    segments, tiling, tiles = _divide(*sizes)
     packed = pack_filters(weight, groups, segments)
-    threads = torch.get_num_threads()
+    offsets = weight.new_zeros(weight.shape[0]) if bias is None else bias
+    _convolve(tiles, output.flatten(2), positions, sampler, packed, offsets, tiling)
+
+
+@functools.lru_cache(maxsize=256)
+def _divide(
+    geometry: Geometry, count: int, weight_shape: torch.Size, groups: int, point_groups: int, threads: int
+) -> tuple[list[Segment], Packed, int]:
+    """The segments, the kernel's settings and its items."""
+    segments = cut_channels(weight_shape[1] * groups, groups, point_groups)
     # The tile's sums share the cache with its columns.
-    most_rows = min(_tile_rows(geometry, segments), max(2 * _COLUMN_ELEMENTS // (weight.shape[0] // groups), 48))
+    most_rows = min(_tile_rows(geometry, segments), max(2 * _COLUMN_ELEMENTS // (weight_shape[0] // groups), 48))
     tiles = threads * -(-count // (most_rows * threads))
     tile_rows = BLOCK_ROWS * -(-count // (tiles * BLOCK_ROWS))
-    offsets = weight.new_zeros(()).expand(weight.shape[0]) if bias is None else bias
-    operands = segments, packed, offsets, groups
-    _convolve(-(-count // tile_rows), output.flatten(2), positions, count, tile_rows, sampler, geometry, *operands)
+    return segments, Packed((count, tile_rows, geometry, segments, groups)), -(-count // tile_rows)
 
 
 def weight_gradients(
@@ -111,19 +121,8 @@ def _new_columns(task: Any, dtype: Any, rows: int, taps: int) -> Any:
 
 
 @kernel
-def _convolve(
-    task: Any,
-    planes: Any,
-    positions: Any,
-    count: int,
-    tile_rows: int,
-    sampler: Sampler,
-    geometry: Geometry,
-    segments: Any,
-    packed: Any,
-    bias: Any,
-    groups: int,
-) -> None:
+def _convolve(task: Any, planes: Any, positions: Any, sampler: Sampler, packed: Any, bias: Any, tiling: Any) -> None:
+    count, tile_rows, geometry, segments, groups = tiling
     real, taps, filters = packed.dtype, geometry.kernel[0] * geometry.kernel[1], planes.shape[1] // groups
     width = padded(filters, real)
     state = sampler.start(task, sampler.source, geometry, tile_rows)

@@ -12,6 +12,7 @@ from ..._runtime.cpu.arguments import Packed
 from ..._runtime.cpu.copying import copy_matrix
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.kernel import kernel
+from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import fma, load, maximum, minimum, splat, store
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at, pixel_stride
@@ -103,14 +104,16 @@ def pool(
     reduce: Any,
     choices: Tensor | None = None,
     narrowest: int = 1,
-) -> None:
+) -> Launch:
     """Fill up to three outputs with ``reduce(pixels, rows, i, columns, j, lanes, settings)`` for each bin ``(i, j)``.
 
     That returns three values: a vector for each output, and None for the rest.
     """
     job, runs, groups = new_job(levels, rois, choices, outputs[0], rule, reduce, 4, narrowest)
-    if _pool(runs * groups, job, *outputs, *[None] * (3 - len(outputs))):
+    launch = _pool(runs * groups, job, *outputs, *[None] * (3 - len(outputs)))
+    if launch.flagged:
         check_images(op, rois, levels[0].map.shape[0])
+    return launch
 
 
 @inline

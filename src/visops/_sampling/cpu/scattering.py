@@ -4,21 +4,20 @@ A caller's winners may lie anywhere in the map, so an item owns whole planes: a 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
-from ..._runtime import memory
 from ..._runtime.cpu.arguments import Packed
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.kernel import kernel
+from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import minimum
 from ..._runtime.cpu.task import flag, scratch
 from ..._runtime.cpu.views import at, pixel_stride, prefetch
-from ..._runtime.memory import Layout, is_channels_last, sum_dtype
+from ..._runtime.memory import is_channels_last, sum_dtype
 from ..boxes import check_images, geometry_dtype
 from .boxes import Level, Rule, first_of_plane, scaled, survey
 
@@ -27,8 +26,6 @@ _LINE_ELEMENTS = 16
 # A box's share of an item is too short for the hardware prefetcher to follow.
 _BOXES_AHEAD = 2
 _CACHED_ELEMENTS = 1 << 16
-# The float32 sums behind a half-precision gradient hold about this many elements, or else a quarter of it.
-_SUM_ELEMENTS = 1 << 21
 
 
 class Plane(NamedTuple):
@@ -48,73 +45,87 @@ _RULE = Packed(Rule(_frame, None, None, None))
 
 
 def scatter(
-    op: str, gradient: Tensor, grad_output: Tensor, rois: Tensor, winners: Sequence[Tensor], add: Any, accumulate: bool
-) -> bool:
+    op: str,
+    gradient: Tensor,
+    grad_output: Tensor,
+    rois: Tensor,
+    winners: Sequence[Tensor],
+    add: Any,
+    accumulate: bool,
+    check_winners: Callable[[], None] = lambda: None,
+) -> Launch | None:
     """Run ``add(plane, grad, winners, (row, channel, bin))`` for each element of `grad_output`.
 
-    That adds the element to its channel's `Plane`, and returns False if its winner cannot be. Returns whether none did.
+    That adds the element to its channel's `Plane`, or returns False, and then `check_winners` raises the error.
     """
-    images, channels, height, width = gradient.shape
-    if gradient.dtype != sum_dtype(gradient.dtype):
-        step, possible = max(_SUM_ELEMENTS // (images * height * width), channels // 4, 1), True
-        for part, grads, *chosen in zip(*(t.split(step, 1) for t in (gradient, grad_output, *winners)), strict=True):
-            sums = memory.allocate(Layout.of(part)._replace(dtype=torch.float32), part.device)
-            possible &= scatter(op, sums.copy_(part) if accumulate else sums, grads, rois, chosen, add, accumulate)
-            part.copy_(sums)
-        return possible
-
+    images, channels = gradient.shape[:2]
     interleaved = not gradient.is_contiguous()
     # Adding to a channels-last map misses the cache every time, so many winners go through planes of their own.
-    staged = interleaved and 4 * grad_output.numel() > gradient.numel()
-    if interleaved and not staged and not accumulate:
-        gradient.zero_()
+    planar = not interleaved or 4 * grad_output.numel() > gradient.numel()
+    summable = gradient if gradient.dtype == sum_dtype(gradient.dtype) else None
     block = _LINE_ELEMENTS if interleaved or is_channels_last(grad_output) else 2
+    if not planar and summable is None:
+        block *= 2  # Most of the work is then rounding the stage into the map, so make that whole cache lines.
+    # An item could clear only a cache line of each pixel.
+    clears_first = not planar and summable is not None and not accumulate and channels > block
+    if clears_first:
+        gradient.zero_()
     real = geometry_dtype(grad_output, rois)
     grads, *chosen = [tensor.flatten(2) for tensor in (grad_output, *winners)]
-    operands = grads, tuple(chosen), rois if rois.dtype == real else rois.to(real)
-    blocks, adds = -(-channels // block), accumulate or (interleaved and not staged)
-    if _scatter(images * blocks, gradient, *operands, _RULE, add, block, staged, adds):
+    operands = gradient, summable, grads, tuple(chosen), rois if rois.dtype == real else rois.to(real), _RULE, add
+    launch = _scatter(images * -(-channels // block), *operands, block, planar, accumulate or clears_first)
+    if launch.flagged:
         check_images(op, rois, images)
-        return False
-    return True
+        check_winners()
+    return None if clears_first else launch
 
 
 @kernel
 def _scatter(
     task: Any,
     gradient: Any,
+    summable: Any,
     grads: Any,
     winners: Any,
     rois: Any,
     rule: Rule,
     add: Any,
     block: int,
-    staged: bool,
-    adds: bool,
+    planar: bool,
+    accumulate: bool,
 ) -> None:
+    """The sums are formed in the gradient if it is `summable` and has the layout asked for, and else in a stage."""
     (_, channels, height, width), count = gradient.shape, rois.shape[0]
-    blocks, pixels = (channels + block - 1) // block, height * width
+    blocks, pixels, widest = (channels + block - 1) // block, height * width, minimum(block, channels)
     strides = gradient.strides[1], pixel_stride(gradient)
     # At a scale of 0 the boxes keep their order, which saves sorting them.
-    scale = height / _lowest_top(rois) if minimum(block, channels) * pixels > _CACHED_ELEMENTS else 0.0
+    scale = height / _lowest_top(rois) if widest * pixels > _CACHED_ELEMENTS else 0.0
     boxes = survey(task, rois, (Level(gradient, scale),), 1, None, rule)
-    stage = scratch(task, gradient.stored, block * pixels if staged else 0)
-    by_channel, stride = (pixels, 1) if staged else strides
+    staged = summable is None or (planar and strides[1] > 1)
+    stage = scratch(task, gradient.dtype, widest * pixels if staged else 0)
     for item in task:
         image, first = item // blocks, item % blocks * block
         owned, target = minimum(block, channels - first), at(gradient, image, first)
-        planes = stage if staged else target
-        if not adds:
-            fill(planes, owned * pixels, 0)
+        sums = _place_of_sums(summable, stage, staged, image, first)
+        by_channel, by_pixel = ((pixels, 1) if planar else (1, owned)) if staged else strides
+        if not accumulate:
+            fill(sums, owned * pixels, 0)
         elif staged:
-            copy_matrix(stage, (pixels, 1), target, strides, owned, pixels)
+            copy_matrix(stage, (by_channel, by_pixel), target, strides, owned, pixels)
         stop = first_of_plane(boxes, count, image + 1)
         for i in range(first_of_plane(boxes, count, image), stop):
             rows = boxes[i].row, boxes[minimum(i + _BOXES_AHEAD, stop - 1)].row
-            if not _add_box(Plane(planes, stride, height, width), by_channel, grads, winners, rows, first, owned, add):
+            if not _add_box(Plane(sums, by_pixel, height, width), by_channel, grads, winners, rows, first, owned, add):
                 flag(task)
         if staged:
-            copy_matrix(target, strides, stage, (pixels, 1), owned, pixels)
+            copy_matrix(target, strides, stage, (by_channel, by_pixel), owned, pixels)
+
+
+@inline
+def _place_of_sums(summable: Any, stage: Any, staged: bool, image: int, channel: int) -> Any:
+    if summable is None:
+        return stage
+    return stage if staged else at(summable, image, channel)
 
 
 @inline

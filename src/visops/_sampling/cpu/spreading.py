@@ -16,6 +16,7 @@ from ..._runtime.cpu.arguments import Packed
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.kernel import kernel
+from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import fma, load, maximum, minimum, one_register, store
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at, pixel_stride
@@ -34,14 +35,16 @@ def spread(
     rule: Rule,
     accumulate: bool = False,
     choices: Tensor | None = None,
-) -> None:
+) -> Launch:
     """Set each level's map to the transpose of `rule`'s weighted sums applied to `grad_output`, or add that to it."""
     shapes, (_, _, height, width) = tuple([level.map.shape for level in levels]), grad_output.shape
     work, items = _divide(rule, shapes, (height, width), grad_output.dtype)
     real = geometry_dtype(grad_output, rois)
     operands = grad_output.flatten(2), rois if rois.dtype == real else rois.to(real), choices
-    if _spread(items, levels, *operands, work, accumulate):
+    launch = _spread(items, levels, *operands, work, accumulate)
+    if launch.flagged:
         check_images(op, rois, shapes[0][0])
+    return launch
 
 
 @functools.lru_cache(maxsize=256)

@@ -25,5 +25,4 @@ def _kept(boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: f
         # torchvision's CPU code compares a float32 overlap with the unrounded threshold: so round that down.
         fraction, exponent = math.frexp(threshold)
         threshold = math.ldexp(math.floor(fraction * 2**24), exponent - 24)
-    padded = op.nms(boxes, scores, labels, threshold, 0, 0.0, -1)
-    return padded[padded >= 0]
+    return op.kept_indices(boxes, scores, labels, threshold, 0, 0.0, -1)

@@ -6,8 +6,7 @@ from ..._buffers import check_buffer
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
-    padded = op.nms(boxes, scores, None, float(iou_threshold), offset, 0.0, -1)
-    return padded[padded >= 0]
+    return op.kept_indices(boxes, scores, None, float(iou_threshold), offset, 0.0, -1)
 
 
 def softnms(

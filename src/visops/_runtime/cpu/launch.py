@@ -1,0 +1,74 @@
+"""Running compiled code on PyTorch's own threads."""
+
+import ctypes
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import task
+
+# Part of PyTorch's stable C interface. It obeys torch.set_num_threads and starts no second pool.
+_parallel_for = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__).torch_parallel_for
+_parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
+
+
+class Code:
+    """A kernel compiled for one combination of argument types, whose words have this `struct` format."""
+
+    def __init__(self, name: str, address: int, word_format: str) -> None:
+        self.name = name
+        self.address = address
+        self.run_alone = ctypes.CFUNCTYPE(None)(address)
+        self.pack_into = struct.Struct("q" * task.HEADER_WORDS + word_format).pack_into
+        self.tensor_words = [slot for slot, letter in enumerate(word_format) if letter == "Q"]
+
+
+class Launch:
+    """A kernel's run. `flagged` tells whether any thread called `flag`."""
+
+    def __init__(self, code: Code, items: int, words: list[Any], tables: list[Any]) -> None:
+        self._code, self._items, self._words, self._tables = code, items, words, tables
+        self._threads = 1 if items == 1 else min(items, torch.get_num_threads())
+        self.flagged = self._run(self._new_context())
+
+    def repeater(self, values: Sequence[Any]) -> Callable[[Sequence[Any]], bool] | None:
+        """A function that runs the kernel again on other tensors in these places, and returns whether it was flagged.
+
+        There is none unless each tensor that the kernel got starts at exactly one of `values`. A copy does not.
+        """
+        starts = [value.data_ptr() if isinstance(value, Tensor) else None for value in values]
+        places = []
+        for slot in self._code.tensor_words:
+            if address := self._words[slot]:
+                if starts.count(address) != 1:
+                    return None
+                places.append((task.HEADER_WORDS + slot, starts.index(address)))
+        original = self._new_context()
+        copy = type(original).from_buffer_copy
+
+        def repeat(others: Sequence[Any]) -> bool:
+            context = copy(original)
+            for slot, place in places:
+                context[slot] = others[place].data_ptr()
+            return self._run(context)
+
+        return repeat
+
+    def _new_context(self) -> Any:
+        counters = task.HEADER_WORDS + len(self._words) + task.COUNTER_WORDS
+        context = (ctypes.c_int64 * (counters + self._threads * task.COUNTER_WORDS))()
+        self._code.pack_into(context, 0, 0, 0, self._items, self._threads, counters, *self._words)
+        return context
+
+    def _run(self, context: Any) -> bool:
+        if self._threads == 1:
+            self._code.run_alone(None, None, context)
+        elif self._threads:
+            _parallel_for(0, self._threads, 1, self._code.address, ctypes.addressof(context))
+        if context[task.FAILED]:
+            raise MemoryError(f"visops: {self._code.name} could not allocate its working memory")
+        return context[task.FLAGGED] != 0
