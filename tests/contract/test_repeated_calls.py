@@ -46,6 +46,16 @@ def test_boxes_that_need_converting_are_converted_each_time(pool):
         assert_close(pool(features, rois, 3), _by_reference(pool, features, rois, 3))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_each_call_gets_its_own_box_gradient(dtype):
+    def gradient(features, rois):
+        return torch.autograd.grad(visops.prroi_pool(features, rois, 3).square().sum(), rois)[0]
+
+    for _ in range(CALLS):
+        inputs = torch.randn(1, 3, 11, 19, dtype=dtype), random_rois(5, 1, 11, 19).float().requires_grad_()
+        assert_close(gradient(*inputs), _by_reference(gradient, *inputs))
+
+
 def test_arguments_that_shared_memory_need_not_go_on_sharing_it():
     for number in range(CALLS):
         boxes = random_rois(37, 1, 20, 20)[:, 1:].float().contiguous()

@@ -136,3 +136,11 @@ def test_each_way_of_summing_the_gradient(dtype, channels_last, channels, boxes,
         assert got.flatten(2).equal(want)
         op.roi_pool_backward.into([got], *arguments, accumulate=True)
         assert got.flatten(2).equal(2 * want)
+
+
+def test_few_winners_in_a_large_channels_last_map(guards):
+    rois, grad = random_rois(3, 1, 90, 90).float(), torch.randint(-4, 5, (3, 70, 2, 2)).float()
+    argmax = torch.randint(8100, grad.shape, dtype=torch.int32)
+    want = torch.zeros(70, 8100).scatter_add_(1, *(t.transpose(0, 1).flatten(1) for t in (argmax.long(), grad)))
+    for _ in range(3):
+        assert op.roi_pool_backward(grad, rois, argmax, (1, 90, 90), True)[0].flatten(1).equal(want)

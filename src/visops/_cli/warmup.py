@@ -28,6 +28,7 @@ def run(families: Sequence[str], dtypes: Sequence[str]) -> None:
             raise SystemExit(f"visops warmup: a family must be one of {', '.join(FAMILIES)}, got {family!r}")
     if reason := backends.obstacle("numba", "cpu") or cache.obstacle():
         raise SystemExit(f"visops warmup: {reason}")
+    from .._runtime.cpu import clearing  # It needs Numba.
 
     start, steps = time.perf_counter(), list(itertools.product(dtypes, families, _CHANNELS, _LAYOUTS))
     with backends.backend("numba"):
@@ -41,6 +42,8 @@ def run(families: Sequence[str], dtypes: Sequence[str]) -> None:
             ):
                 if output.requires_grad:
                     output.backward(torch.ones_like(output))
+    # The small maps do not reach this kernel.
+    clearing.clear(torch.empty(clearing.LEAST_BYTES, dtype=torch.uint8))
     _show(1, "done")
     print(f"Ready after {time.perf_counter() - start:.0f} s: {cache.summary()}")
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.grad import conv2d_input
 
+from ..._runtime.cpu.clearing import clear
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline
 from ..._runtime.cpu.kernel import kernel
@@ -40,7 +41,7 @@ def masked_conv2d(
         _keep_selected(output, dense, mask)
         return
     if len(positions) < mask.numel():
-        output.zero_()
+        clear(output)
     geometry = Geometry.of(features.shape[2:], mask.shape[1:], weight.shape[2:], padding, stride, dilation)
     convolve(output, positions, windows(features, positions), geometry, weight, bias, groups)
 

@@ -12,6 +12,7 @@ from numba import int32, int64
 from torch import Tensor
 
 from ..._runtime import memory
+from ..._runtime.cpu.clearing import clear
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline
 from ..._runtime.cpu.kernel import kernel
@@ -64,7 +65,7 @@ def ms_deform_attn_backward(
     points = _Points(shapes, starts, locations.flatten(3), weights.flatten(3), per_level)
     dtype = sum_dtype(value.dtype)
     in_place = grad_value.dtype == dtype and grad_value.is_contiguous() and not _is_crowded(value, points)
-    sums = (grad_value if in_place else _head_major(value, dtype)).zero_()
+    sums = clear(grad_value if in_place else _head_major(value, dtype))
     # An item owns a head's gradient or, to feed more threads, one level of it. Each pixel's sum keeps its order.
     parts = levels if batch * heads < 2 * torch.get_num_threads() and _are_disjoint(shapes, starts) else 1
     gradients = sums, grad_locations.flatten(3), grad_weights.flatten(3)

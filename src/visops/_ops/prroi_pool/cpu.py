@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 from numba import float32
 from torch import Tensor
 
-from ..._runtime import memory
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.kernel import kernel
 from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import floor, fma, iota, load, maximum, minimum, one_register, splat, total, where
 from ..._runtime.cpu.task import scratch
-from ..._runtime.memory import Layout
 from ..._sampling.boxes import check_images
 from ..._sampling.cpu.boxes import Axis, Box, Level, Rule, Span, clamped, scaled
 from ..._sampling.cpu.pooling import Job, Tap, Work, blank_tap, new_job, pool, tile_rows, visit_boxes, weighted_sum
@@ -42,17 +40,22 @@ def prroi_pool_backward(
 
 def prroi_pool_backward_rois(
     grad_rois: Tensor, grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float
-) -> None:
+) -> Launch | None:
     if features.shape[1] == 0:
         grad_rois.zero_()
-        return
+        return None
     rule = Rule(_frame, _plan, _blank_slopes, _slope_tap)
     # Seven sums are live at once, so each has fewer registers than in the forward pass.
     job, runs, groups = new_job((Level(features, spatial_scale),), rois, None, grad_output, rule, None, registers=2)
-    by_group = memory.allocate(Layout((groups, *rois.shape), job.rois.dtype), rois.device)
-    if _box_gradients(runs * groups, by_group, grad_output.flatten(2), job).flagged:
+    direct = groups == 1 and grad_rois.dtype == job.rois.dtype
+    by_group = grad_rois[None] if direct else job.rois.new_empty((groups, *rois.shape))
+    launch = _box_gradients(runs * groups, by_group, grad_output.flatten(2), job)
+    if launch.flagged:
         check_images("prroi_pool", rois, features.shape[0])
-    grad_rois.copy_(by_group.sum(0) if groups > 1 else by_group[0])
+    if direct:
+        return launch
+    grad_rois.copy_(by_group.sum(0))
+    return None
 
 
 class _Slopes(NamedTuple):

@@ -51,6 +51,8 @@ def copy_matrix(to: Any, to_strides: Any, source: Any, source_strides: Any, rows
     lanes = retyped(one_register(source.dtype), source_bits.dtype)
     side = lanes.count
     if source_column == 1 and to_column == 1:
+        if source_row == columns and to_row == columns:
+            rows, columns = 1, rows * columns
         for row in range(rows):
             copy_run(to + row * to_row, source + row * source_row, columns)
     elif source_column == 1 and to_row == 1 and rows >= side and columns >= side:

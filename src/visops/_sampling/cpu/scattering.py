@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ..._runtime.cpu.arguments import Packed
+from ..._runtime.cpu.clearing import clear
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.kernel import kernel
@@ -26,6 +27,8 @@ _LINE_ELEMENTS = 16
 # A box's share of an item is too short for the hardware prefetcher to follow.
 _BOXES_AHEAD = 2
 _CACHED_ELEMENTS = 1 << 16
+# An image of this size with few winners is cleared in one piece sooner than threads could share it.
+_ONE_ITEM_ELEMENTS = 1 << 19
 
 
 class Plane(NamedTuple):
@@ -66,10 +69,12 @@ def scatter(
     block = _LINE_ELEMENTS if interleaved or is_channels_last(grad_output) else 2
     if not planar and summable is None:
         block *= 2  # Most of the work is then rounding the stage into the map, so make that whole cache lines.
+    elif not planar and gradient.numel() <= images * _ONE_ITEM_ELEMENTS:
+        block = channels
     # An item could clear only a cache line of each pixel.
     clears_first = not planar and summable is not None and not accumulate and channels > block
     if clears_first:
-        gradient.zero_()
+        clear(gradient)
     real = geometry_dtype(grad_output, rois)
     grads, *chosen = [tensor.flatten(2) for tensor in (grad_output, *winners)]
     operands = gradient, summable, grads, tuple(chosen), rois if rois.dtype == real else rois.to(real), _RULE, add

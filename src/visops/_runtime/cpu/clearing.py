@@ -1,0 +1,31 @@
+"""Clearing a whole tensor."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .copying import fill
+from .kernel import kernel
+from .simd import minimum
+from .views import at
+
+_ITEM_BYTES = 1 << 16
+# Below this, a launch costs more than it saves.
+LEAST_BYTES = 1 << 21
+
+
+def clear(tensor: Tensor) -> Tensor:
+    """Like `Tensor.zero_`, which is slower on a large tensor because it reads the cache lines that it overwrites."""
+    dense = tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last)
+    if not dense or tensor.nbytes < LEAST_BYTES:
+        return tensor.zero_()
+    _clear(-(-tensor.nbytes // _ITEM_BYTES), tensor.as_strided([tensor.numel()], [1]).view(torch.uint8))
+    return tensor
+
+
+@kernel
+def _clear(task: Any, memory: Any) -> None:
+    for item in task:
+        start = item * _ITEM_BYTES
+        fill(at(memory, start), minimum(_ITEM_BYTES, memory.shape[0] - start), 0)
