@@ -142,5 +142,9 @@ def test_few_winners_in_a_large_channels_last_map(guards):
     rois, grad = random_rois(3, 1, 90, 90).float(), torch.randint(-4, 5, (3, 70, 2, 2)).float()
     argmax = torch.randint(8100, grad.shape, dtype=torch.int32)
     want = torch.zeros(70, 8100).scatter_add_(1, *(t.transpose(0, 1).flatten(1) for t in (argmax.long(), grad)))
+    arguments = grad, rois, argmax, (1, 90, 90), True
     for _ in range(3):
-        assert op.roi_pool_backward(grad, rois, argmax, (1, 90, 90), True)[0].flatten(1).equal(want)
+        got = op.roi_pool_backward(*arguments)
+        assert got[0].flatten(1).equal(want)
+        op.roi_pool_backward.into([got], *arguments, accumulate=True)
+        assert got[0].flatten(1).equal(2 * want)

@@ -6,6 +6,7 @@ from visops._runtime.cpu.clearing import LEAST_BYTES, clear
 VIEWS = {
     "contiguous": lambda maps: maps[1],
     "channels_last": lambda maps: maps[1:2].permute(0, 3, 1, 2),
+    "transposed": lambda maps: maps[1].transpose(0, 1),
     "strided": lambda maps: maps[:, :, :, 1:],
     "small": lambda maps: maps[1, 1],
 }

@@ -17,10 +17,12 @@ LEAST_BYTES = 1 << 21
 
 def clear(tensor: Tensor) -> Tensor:
     """Like `Tensor.zero_`, which is slower on a large tensor because it reads the cache lines that it overwrites."""
-    dense = tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last)
-    if not dense or tensor.nbytes < LEAST_BYTES:
+    if tensor.nbytes < LEAST_BYTES:
         return tensor.zero_()
-    _clear(-(-tensor.nbytes // _ITEM_BYTES), tensor.as_strided([tensor.numel()], [1]).view(torch.uint8))
+    in_memory_order = tensor.permute(sorted(range(tensor.ndim), key=tensor.stride, reverse=True))
+    if not in_memory_order.is_contiguous():
+        return tensor.zero_()
+    _clear(-(-tensor.nbytes // _ITEM_BYTES), in_memory_order.view(-1).view(torch.uint8))
     return tensor
 
 
