@@ -100,9 +100,7 @@ def read_box(
         while ring_end < box.y.high:
             to = slab.data + (ring_end & ring - 1) * width * lanes.count
             count = minimum(step, height - ring_end) * width
-            copy_matrix(
-                to, (1, lanes.count), at(planes, channel, ring_end), (by_channel, by_column), lanes.count, count
-            )
+            copy_matrix(to, (1, lanes.count), at(planes, channel, ring_end), (by_channel, by_column), channels, count)
             ring_end += step
         return Pixels(slab.data, ring - 1, width * lanes.count, lanes.count, 1, width), ring_end
 
