@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-EXTENSION = "mmcv._ext"
+SUPPLIED = {"mmcv._ext"}
 
 
 class ExtensionImporter:
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        if name != EXTENSION or os.environ.get("VISOPS_MMCV") == "0":
+        if name not in SUPPLIED or os.environ.get("VISOPS_MMCV") == "0":
             return None
         from importlib.machinery import ModuleSpec
 
@@ -23,9 +23,9 @@ class ExtensionImporter:
         return None
 
     def exec_module(self, module: "ModuleType") -> None:
-        from visops.compat.mmcv._extension import contents
+        from visops.compat.mmcv._extension import fill
 
-        vars(module).update(contents())
+        fill(module)
 
 
 importer = ExtensionImporter()

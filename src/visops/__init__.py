@@ -20,5 +20,5 @@ from ._ops.sigmoid_focal_loss.api import SigmoidFocalLoss, sigmoid_focal_loss
 from ._ops.tin_shift.api import TINShift, tin_shift
 from ._runtime.backends import backend
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = sorted(name for name in dir() if not name.startswith("_") and name != "compat")

@@ -9,12 +9,11 @@ import torch
 
 from .. import __version__
 from .._runtime import backends
-from ..compat.mmcv._extension import implemented_and_missing
+from ..compat.mmcv import _extension, _repairing
 from . import cache
 
 
 def run() -> None:
-    implemented, missing = implemented_and_missing()
     rows = {
         "visops": __version__,
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
@@ -28,9 +27,7 @@ def run() -> None:
         "numba back end": _state("numba", "cpu", "the CPU"),
         "triton back end": _triton_state(),
         "VISOPS_BACKEND": os.environ.get("VISOPS_BACKEND") or "not set, so the device decides",
-        "mmcv._ext": _mmcv_state(),
-        f"  implemented ({len(implemented)})": _wrapped(implemented),
-        f"  missing ({len(missing)})": _wrapped(missing),
+        **_mmcv_rows(),
     }
     for name, value in rows.items():
         print(f"{name:<20}{textwrap.indent(value, ' ' * 20).lstrip()}")
@@ -44,7 +41,7 @@ def _version(module: str) -> str:
 def _imports(module: str) -> bool:
     try:
         importlib.import_module(module)
-    except ImportError:
+    except Exception:  # The back end's row gives the cause.
         return False
     return True
 
@@ -70,14 +67,30 @@ def _triton_state() -> str:
     return _state("triton", "cuda", torch.cuda.get_device_name())
 
 
+def _mmcv_rows() -> dict[str, str]:
+    state = _mmcv_state()
+    repaired = [name for names in _repairing.repaired.values() for name in names]
+    lists = {"implemented": _extension.implemented(), "missing": _extension.missing, "repaired": repaired}
+    return {"mmcv._ext": state} | {
+        f"  {title} ({len(names)})": _wrapped(sorted(names)) for title, names in lists.items() if names
+    }
+
+
 def _mmcv_state() -> str:
     try:
         spec = importlib.util.find_spec("mmcv._ext")
-    except ImportError as error:
+    except Exception as error:  # An mmcv for another PyTorch fails in many ways.
         return f"unused: mmcv cannot be imported ({error})"
     if spec is None:
         return "not supplied" + ": VISOPS_MMCV is 0" * (os.environ.get("VISOPS_MMCV") == "0")
-    return "supplied by visops" if spec.origin == "visops" else f"mmcv's own, {spec.origin}"
+    if spec.origin != "visops":
+        return f"mmcv's own, {spec.origin}"
+    try:
+        # This asks for every name that the release needs, and makes the repairs.
+        importlib.import_module("mmcv.ops")
+    except Exception as error:
+        return f"supplied by visops, but mmcv.ops cannot be imported ({error})"
+    return "supplied by visops"
 
 
 def _wrapped(names: list[str]) -> str:

@@ -33,9 +33,9 @@ class Derivatives:
 
     def __init__(self, op: Operator, saves: Sequence[str], constants: Sequence[str], linear_in: Sequence[str]) -> None:
         self._op = op
-        self._saves = saves
+        self.saves = saves
         self._linear_in = linear_in
-        self._backward_rule: Callable[..., dict[str, Any]] = lambda call, *grads: {}
+        self.backward_rule: Callable[..., dict[str, Any]] = lambda call, *grads: {}
         self._tangent_rule: Callable[..., Any] = self._linear_tangent
         self._tangent_inputs = linear_in
         schema = op.overload._schema
@@ -55,7 +55,7 @@ class Derivatives:
 
     def backward(self, rule: Callable[..., dict[str, Any]]) -> None:
         """Set ``rule(call, *grad_outputs)``, which returns the gradients in ``call.needs`` by input name."""
-        self._backward_rule = rule
+        self.backward_rule = rule
 
     def tangent(self, *inputs: str) -> Callable[[Callable[..., Any]], None]:
         """Set ``rule(call, **tangents)``, which returns the outputs' tangents given some of these inputs'."""
@@ -98,11 +98,11 @@ class Derivatives:
         result = run(*args)
         values = self._op.by_name(args, result)
         ctx.backend = backends.chosen.get()
-        ctx.layouts = {name: _without_data(value) for name, value in values.items()}
+        ctx.layouts = {name: without_data(value) for name, value in values.items()}
         ctx.owners = [name for name in self._variable_names for _ in _as_list(values[name])]
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(*map(values.get, self._constant_outputs))
-        ctx.save_for_backward(*map(values.get, self._saves))
+        ctx.save_for_backward(*map(values.get, self.saves))
         if may_have_tangents:
             ctx.save_for_forward(*(tensor for name in self._tangent_reads() for tensor in _as_list(values[name])))
         return tuple(result) if self._returns_list else result
@@ -117,9 +117,9 @@ class Derivatives:
             pairs = zip(grads, ctx.layouts[self._op.output_names[0]], strict=True)
             grads = tuple(given[0].new_zeros(layout.shape) if grad is None else grad for grad, layout in pairs)
         call = Call(**ctx.layouts)
-        vars(call).update(zip(self._saves, ctx.saved_tensors, strict=True))
+        vars(call).update(zip(self.saves, ctx.saved_tensors, strict=True))
         call.needs = set(itertools.compress(ctx.owners, ctx.needs_input_grad[1:]))
-        gradients = _on_backend(ctx.backend, self._backward_rule, call, *grads)
+        gradients = _on_backend(ctx.backend, self.backward_rule, call, *grads)
         self._refuse("gradient", call.needs - gradients.keys())
         if not self.list_inputs:
             return None, *map(gradients.get, ctx.owners)
@@ -142,7 +142,7 @@ class Derivatives:
 
     def _tangent_reads(self) -> list[str]:
         inputs = [self._op.input_names[position] for position in self._op.tensor_positions]
-        return inputs + [name for name in self._saves if name not in inputs]
+        return inputs + [name for name in self.saves if name not in inputs]
 
     def _linear_tangent(self, call: Call, **tangents: Any) -> Any:
         first, *others = (
@@ -157,10 +157,11 @@ class Derivatives:
 
 
 def _on_backend(name: str | None, rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Run a rule on the forward call's back end: a backward pass may start outside its block, or on another thread."""
+    """Run a rule on the forward call's back end and in its dtypes, whatever block or thread a backward pass is in."""
     token = backends.chosen.set(name)
     try:
-        return rule(*args, **kwargs)
+        with torch._C._DisableAutocast():
+            return rule(*args, **kwargs)
     finally:
         backends.chosen.reset(token)
 
@@ -169,12 +170,13 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _without_data(value: Any) -> Any:
+def without_data(value: Any) -> Any:
+    """An argument, with each tensor's `Layout` in its place."""
     if type(value) in (int, float, bool, tuple):
         # Asking whether something is a tensor is slow when it is not.
         return value
     if isinstance(value, list):
-        return [_without_data(entry) for entry in value]
+        return [without_data(entry) for entry in value]
     return Layout.of(value) if isinstance(value, Tensor) else value
 
 

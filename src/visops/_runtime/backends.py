@@ -10,11 +10,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+import torch
+
+from . import forking
+
 # Each back end is one module of this name in every family's folder.
 MODULES = {"reference": "reference", "numba": "cpu", "triton": "gpu"}
+_RUNTIMES = {"numba": ".cpu.kernel", "triton": ".gpu"}
 _FASTEST = {"cpu": "numba", "cuda": "triton"}
 # Missing a key through os.environ raises and catches twice, which is a twentieth of a small call.
-_ENVIRONMENT, _SETTING = os.environ._data, os.environ.encodekey("VISOPS_BACKEND")  # type: ignore[attr-defined]
+_ENVIRONMENT = getattr(os.environ, "_data", os.environ)
+_SETTING = getattr(os.environ, "encodekey", str)("VISOPS_BACKEND")
+_OLDEST_GPU = 7, 0
 
 chosen: ContextVar[str | None] = ContextVar("visops_backend", default=None)
 
@@ -42,6 +49,11 @@ def select(device_type: str) -> str:
     return _resolve(chosen.get() or (_SETTING in _ENVIRONMENT and os.environ["VISOPS_BACKEND"]) or None, device_type)
 
 
+def default(device_type: str) -> str:
+    """The fastest back end that can run on this device type."""
+    return _resolve(None, device_type)
+
+
 def obstacle(name: str, device_type: str) -> str | None:
     """Why a back end cannot run on this device type, or None if it can."""
     if name == "reference":
@@ -49,10 +61,14 @@ def obstacle(name: str, device_type: str) -> str | None:
     interpreted = name == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
     if _FASTEST.get(device_type) != name and not interpreted:
         return f"it does not run on {device_type} tensors"
-    try:
-        importlib.import_module(name)
-    except ImportError as error:
-        return f"{name} cannot be imported ({error})"
+    with forking.first_call:
+        try:
+            module = importlib.import_module(name)
+            if name == "numba" and module.config.DISABLE_JIT:
+                return "NUMBA_DISABLE_JIT is set, so Numba compiles nothing"
+            importlib.import_module(_RUNTIMES[name], __package__)
+        except Exception as error:  # A broken installation fails in many ways, such as an OSError from a library.
+            return f"{name} cannot be imported ({type(error).__name__}: {error})"
     return _launcher_obstacle() if name == "triton" and not interpreted else None
 
 
@@ -83,4 +99,6 @@ def _launcher_obstacle() -> str | None:
         os.path.join(sysconfig.get_path("include", "posix_prefix"), "Python.h")
     ):
         return "Triton builds its launcher with Python.h, which was not found (install python3-dev or its like)"
+    if torch.cuda.is_available() and (capability := torch.cuda.get_device_capability()) < _OLDEST_GPU:
+        return f"Triton needs compute capability {_OLDEST_GPU}, and this GPU has {capability}"
     return None

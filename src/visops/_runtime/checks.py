@@ -3,6 +3,7 @@
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -37,24 +38,43 @@ def check_shape(op: str, name: str, tensor: Tensor, *sizes: int | str) -> torch.
 
 
 def as_int(op: str, name: str, value: Any) -> int:
-    if type(value) is int or isinstance(value, Integral | torch.SymInt):
-        return int(value)
-    raise TypeError(f"{op}: {name} must be an integer, got {value!r}")
+    """A setting as a plain int. Like the functions below, it takes NumPy's numbers and arrays, and tensors."""
+    if type(value) is not int:
+        number = _item(value)
+        if not isinstance(number, Integral | torch.SymInt):
+            raise TypeError(f"{op}: {name} must be an integer, got {value!r}")
+        value = int(number)
+    if not -(2**63) <= value < 2**63:
+        raise ValueError(f"{op}: {name} must fit in 64 bits, got {value}")
+    return value
 
 
 def as_float(op: str, name: str, value: Any) -> float:
-    if type(value) is float or isinstance(value, Real | torch.SymFloat):
-        return float(value)
-    raise TypeError(f"{op}: {name} must be a number, got {value!r}")
+    if type(value) is float:
+        return value
+    number = _item(value)
+    if not isinstance(number, Real | torch.SymFloat | torch.SymInt):
+        raise TypeError(f"{op}: {name} must be a number, got {value!r}")
+    return float(number)
 
 
 def as_pair(op: str, name: str, value: Any) -> tuple[int, int]:
     """An integer, or a (height, width) pair of them, as a pair."""
-    if type(value) is int:
-        return value, value
-    if not isinstance(value, (tuple, list)):
-        side = as_int(op, name, value)
-        return side, side
-    if len(value) != 2:
-        raise ValueError(f"{op}: {name} must be an integer or a pair of them, got {value!r}")
-    return as_int(op, name, value[0]), as_int(op, name, value[1])
+    if type(value) is not int and _is_sequence(value):
+        if len(value) != 2:
+            raise ValueError(f"{op}: {name} must be an integer or a pair of them, got {value!r}")
+        return as_int(op, name, value[0]), as_int(op, name, value[1])
+    side = as_int(op, name, value)
+    return side, side
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, (tuple, list)) or (isinstance(value, (Tensor, np.ndarray)) and not _has_one_element(value))
+
+
+def _has_one_element(array: Tensor | np.ndarray) -> bool:
+    return all(side == 1 for side in array.shape)
+
+
+def _item(value: Any) -> Any:
+    return value.item() if isinstance(value, (Tensor, np.ndarray)) and _has_one_element(value) else value

@@ -138,10 +138,10 @@ def sum_type(dtype: torch.dtype) -> tl.dtype:
     return tl.float64 if dtype == torch.float64 else tl.float32
 
 
-def convolution_precision(dtype: torch.dtype) -> str:
-    """The ``PRECISION`` of `dot` that follows PyTorch's TF32 setting for convolutions."""
+def matmul_precision(dtype: torch.dtype) -> str:
+    """The ``PRECISION`` of `dot` that follows ``torch.set_float32_matmul_precision``, as the peers' ``addmm`` does."""
     allowed = dtype == torch.float32 and torch.version.hip is None
-    return "tf32" if allowed and torch.backends.cudnn.conv.fp32_precision == "tf32" else "ieee"  # type: ignore[attr-defined]
+    return "tf32" if allowed and torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee"
 
 
 @triton.jit
@@ -180,10 +180,20 @@ def store(pointers: tl.tensor, values: tl.tensor, mask: tl.tensor) -> None:
 @triton.jit
 def dot(left: tl.tensor, right: tl.tensor, total: tl.tensor, PRECISION: tl.constexpr) -> tl.tensor:
     """``total + left @ right``. Half-precision operands use the tensor cores, so do not widen them first."""
+    if PRECISION == "tf32":
+        left, right = _round_to_tf32(left), _round_to_tf32(right)
     if INTERPRETED:
         # The interpreter would multiply bfloat16's bit patterns.
         left, right = left.to(total.dtype), right.to(total.dtype)
     return tl.dot(left, right, total, input_precision=PRECISION, out_dtype=total.dtype)
+
+
+@triton.jit
+def _round_to_tf32(values: tl.tensor) -> tl.tensor:
+    """Tensor cores drop a float32's last 13 bits, which would pull every product towards zero."""
+    rounded = ((values.to(tl.int32, bitcast=True) + 0x1000) & -0x2000).to(tl.float32, bitcast=True)
+    # The carry would turn the largest numbers into infinity, and some NaNs into zero.
+    return tl.where(tl.abs(values) < 3.4e38, rounded, values)
 
 
 @triton.jit

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 
 _HUGE_PAGE_THRESHOLD = 4 << 20
+# Linux's number. A Python that was built against old headers lacks mmap.MADV_HUGEPAGE.
+_MADV_HUGEPAGE = 14
 
-if sys.platform == "linux":
-    _madvise = ctypes.CDLL(None).madvise
+_madvise = getattr(ctypes.CDLL(None), "madvise", None) if sys.platform == "linux" else None
+if _madvise:
     _madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
@@ -52,8 +54,8 @@ def sum_dtype(dtype: torch.dtype) -> torch.dtype:
 def allocate(layout: Layout, device: torch.device) -> Tensor:
     """An uninitialised tensor, for an output or a kernel's workspace."""
     tensor = layout.empty(device)
-    if tensor.nbytes >= _HUGE_PAGE_THRESHOLD and sys.platform == "linux" and tensor.is_cpu:
+    if tensor.nbytes >= _HUGE_PAGE_THRESHOLD and _madvise and tensor.is_cpu:
         # Faulting a large tensor in by 4 KB pages takes as long as the arithmetic that fills it.
         skipped = -tensor.data_ptr() % mmap.PAGESIZE
-        _madvise(tensor.data_ptr() + skipped, tensor.nbytes - skipped, mmap.MADV_HUGEPAGE)
+        _madvise(tensor.data_ptr() + skipped, tensor.nbytes - skipped, _MADV_HUGEPAGE)
     return tensor

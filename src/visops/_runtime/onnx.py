@@ -7,6 +7,7 @@ exporter traces it, so it is plain PyTorch that never reads a tensor's values an
 from __future__ import annotations
 
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -47,16 +48,34 @@ def map_rows(function: Callable[..., Tensor], rows: Sequence[Tensor], shared: Se
     return stacked[: rows[0].shape[0]]
 
 
-def is_exporting(op: str) -> bool:
-    """Whether ``torch.onnx.export`` is tracing this call."""
-    if torch.compiler.is_dynamo_compiling() or "torch.onnx" not in sys.modules or not torch.onnx.is_in_onnx_export():
-        return False
-    if torch.jit.is_tracing():
+def is_exporting() -> bool:
+    """Whether ``torch.onnx.export`` is tracing this call in its default way."""
+    return _is_in_export() and not torch.jit.is_tracing()
+
+
+def is_exporting_by_torchscript() -> bool:
+    return _is_in_export() and torch.jit.is_tracing()
+
+
+def refuse_torchscript_exporter(op: str) -> None:
+    if is_exporting_by_torchscript():
         raise RuntimeError(
-            f"{op}: the TorchScript-based ONNX exporter cannot translate visops operators. Call torch.onnx.export"
+            f"{op}: the TorchScript-based ONNX exporter cannot translate this call. Call torch.onnx.export"
             " with dynamo=True, which is its default, after `pip install onnx onnxscript`."
         )
-    return True
+
+
+def require_opset(op: str, op_type: str, least: int) -> None:
+    """Refuse an export for an opset that lacks a node. The exporter would write a file that no runtime loads."""
+    # The exporter tells the model nothing of the opset, so it is read from the exporter's own arguments.
+    for frame, _ in traceback.walk_stack(None):
+        opset = frame.f_globals.get("__name__") == "torch.onnx" and frame.f_locals.get("opset_version")
+        if opset and opset < least:
+            raise ValueError(f"{op}: ONNX has {op_type} from opset {least} on, got opset_version={opset}")
+
+
+def _is_in_export() -> bool:
+    return not torch.compiler.is_dynamo_compiling() and "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
 def translate(op: Operator, args: Sequence[Any]) -> Any:

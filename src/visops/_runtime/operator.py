@@ -1,41 +1,26 @@
 """One registered operator: its schema, its back ends, and the way from a call to a kernel."""
 
+import functools
 import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad, profiler
-from torch.nn import Parameter
+from torch.autograd import forward_ad
 
-from . import backends, flops, onnx
+from . import backends, flops, forking, onnx
 from .autograd import Call, Derivatives
 from .batching import Fold, batched_call
 from .checks import check_tensor
+from .eager import hidden_from_jit_trace, is_plain
 from .memory import Layout
 from .plans import Plan, signature
 
 _LIBRARY = torch.library.Library("visops", "FRAGMENT")
 _AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA", "mps": "AutocastMPS", "xpu": "AutocastXPU"}
 _MOST_PLANS = 512
-
-
-def _key_bits(*names: str) -> int:
-    bits = 0
-    for name in names:
-        bits |= torch._C.DispatchKeySet(torch._C._parse_dispatch_key(name)).raw_repr()  # type: ignore[attr-defined, arg-type]
-    return bits
-
-
-_UNUSUAL_KEYS = ~_key_bits(
-    "CPU", "CUDA", "BackendSelect", "ADInplaceOrView", "AutogradCPU", "AutogradCUDA", "AutocastCPU", "AutocastCUDA"
-)
-# Every call asks these, so they are looked up once.
-_thread_keys: Any = torch._C._dispatch_tls_local_include_set
-_keys_of: Any = torch._C._dispatch_keys
 _CPU = torch.device("cpu")
-_is_autocasting = torch._C._is_any_autocast_enabled
 
 
 class Operator:
@@ -57,6 +42,9 @@ class Operator:
         autocast: Inputs that autocast turns to its low precision.
         folds: The ways in which ``vmap`` can become one call.
         borrows: For a back end that has no function of its own, the back end whose function it runs.
+        check_values: Given a `Call` whose outputs are empty, so that no back end runs, raises what a back end would.
+        name: In place of the function's, for a `variant`.
+        keywords: What a `variant` adds to each call of the family's functions.
     """
 
     def __init__(
@@ -70,8 +58,16 @@ class Operator:
         autocast: Sequence[str] = (),
         folds: Sequence[Fold] = (),
         borrows: Mapping[str, str] | None = None,
+        check_values: Callable[[str, Call], None] | None = None,
+        name: str | None = None,
+        keywords: Mapping[str, Any] | None = None,
     ) -> None:
-        self.name = describe.__name__
+        self.name = name or describe.__name__
+        self._schema = schema
+        self._options: dict[str, Any] = {"saves": saves, "constants": constants, "linear_in": linear_in}
+        self._options |= {"autocast": autocast, "folds": folds, "borrows": borrows, "check_values": check_values}
+        self._keywords = keywords or {}
+        self._check_values = check_values
         self.describe = describe
         self.folds = folds
         self._family = describe.__module__.rpartition(".")[0]
@@ -92,22 +88,29 @@ class Operator:
         self._lists = {i for i, argument in enumerate(arguments) if str(argument.type) == "List[Tensor]"}
         self.derivatives = Derivatives(self, saves, constants, linear_in)
 
-        _LIBRARY.impl(self.name, self._run, "CompositeExplicitAutograd")
-        _LIBRARY.impl(self.name, self._autograd_kernel, "Autograd", with_keyset=True)
+        _LIBRARY.impl(self.name, _untraced(self._run), "CompositeExplicitAutograd")
+        _LIBRARY.impl(self.name, _untraced(self._autograd_kernel), "Autograd", with_keyset=True)
         torch.library.register_fake(self.overload, self._fake, lib=_LIBRARY)
         torch.library.register_vmap(self.overload, self._vmap, lib=_LIBRARY)
         for device_type, key in _AUTOCAST_KEYS.items():
             _LIBRARY.impl(self.name, self._autocast_kernel(device_type, key), key)
 
     def __call__(self, *args: Any) -> Any:
-        if not torch.compiler.is_compiling() and self.needs_no_dispatch(args):
+        if is_plain(self.tensors(args)):
             return self.derivatives.record(self._run, args, forward_ad._current_level >= 0)
-        self._check_tensors(args)
-        if onnx.is_exporting(self.name):
-            return onnx.translate(self, args)
-        if self._flop_formula is not None and not torch.compiler.is_compiling():
-            flops.tell_counters(self, self._flop_formula)
-        return self.overload(*args)
+        onnx.refuse_torchscript_exporter(self.name)
+        return self._dispatch(args)
+
+    def call_under_onnx_rule(self, *args: Any) -> Any:
+        """A call that the TorchScript exporter may trace, because the caller's own ONNX rule takes its place."""
+        return self._dispatch(args) if onnx.is_exporting_by_torchscript() else self(*args)
+
+    def variant(self, suffix: str, **keywords: Any) -> "Operator":
+        """Register this operator again, under a longer name, to call the family's functions with these keywords.
+
+        A released schema never changes, so this is how an operator gains a setting. Rules are declared anew.
+        """
+        return Operator(self._schema, self.describe, **self._options, name=self.name + suffix, keywords=keywords)
 
     def flops(self, formula: Callable[[Call], int]) -> None:
         """Set ``formula(call)``, the operations that ``FlopCounterMode`` counts. A multiply-add is two."""
@@ -115,10 +118,11 @@ class Operator:
 
     def implementation(self, module: str) -> Callable[..., Any]:
         """The function of this operator's name in one of its family's modules."""
-        function = getattr(importlib.import_module(f"{self._family}.{module}"), self.name, None)
+        with forking.first_call:
+            function = getattr(importlib.import_module(f"{self._family}.{module}"), self.describe.__name__, None)
         if function is None:
             raise NotImplementedError(f"{self.name}: there is no {module} implementation of this operator")
-        return function
+        return functools.partial(function, **self._keywords) if self._keywords else function
 
     def by_name(self, args: Sequence[Any], result: Any) -> dict[str, Any]:
         """A call's arguments and outputs, by their names in the schema."""
@@ -126,33 +130,44 @@ class Operator:
         return dict(zip(self.input_names + self.output_names, (*args, *outputs), strict=True))
 
     def into(self, buffers: Sequence[Tensor], *args: Any, **options: Any) -> None:
-        """Write the outputs into a caller's tensors, outside autograd. `options` go to the back end's function."""
-        self._check_tensors(args)
+        """Write the outputs into a caller's tensors, outside autograd. `options` go to the back end's function.
+
+        The call must be plain, and no buffer may share memory with another tensor of it.
+        """
         device = self._device(args)
         layouts = self.describe(*args)
         layouts = [layouts] if isinstance(layouts, Layout) else layouts
         for name, buffer, layout in zip(self.output_names, buffers, layouts, strict=True):
             self._check_buffer(name, buffer, layout, device)
-        with torch.no_grad(), torch._C._DisableAutocast():
+        with torch.no_grad():
             dense = [buffer if _is_dense(buffer) else buffer.contiguous() for buffer in buffers]
             if any(buffer.numel() for buffer in dense):
                 self._kernel(device)(*dense, *args, **options)
+            else:
+                self._check_without_kernel(args)
             for buffer, written in zip(buffers, dense, strict=True):
                 if written is not buffer:
                     buffer.copy_(written)
         torch.autograd.graph.increment_version(buffers)
 
-    def needs_no_dispatch(self, args: Sequence[Any]) -> bool:
-        """Whether the dispatcher, which costs more than a small kernel, would only call autograd and the kernel."""
-        keys = _thread_keys().raw_repr()
+    def tensors(self, args: Sequence[Any]) -> list[Any]:
+        """Whatever a call gives in the places of tensors."""
+        tensors = []
         for position in self.tensor_positions:
             value = args[position]
-            for tensor in value if type(value) is list and position in self._lists else (value,):
-                if type(tensor) is Tensor or type(tensor) is Parameter:
-                    keys |= _keys_of(tensor).raw_repr()
-                elif tensor is not None or position not in self._optional:
-                    return False
-        return not (keys & _UNUSUAL_KEYS or _is_autocasting() or profiler._is_profiler_enabled)
+            if type(value) is list and position in self._lists:
+                tensors += value
+            elif value is not None or position not in self._optional:
+                tensors.append(value)
+        return tensors
+
+    def _dispatch(self, args: Sequence[Any]) -> Any:
+        self._check_tensors(args)
+        if onnx.is_exporting():
+            return onnx.translate(self, args)
+        if self._flop_formula is not None and not torch.compiler.is_compiling():
+            flops.tell_counters(self, self._flop_formula)
+        return self.overload(*args)
 
     def _run(self, *args: Any) -> Any:
         key = signature(args)
@@ -161,13 +176,17 @@ class Operator:
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
             plan = self._plans[key] = Plan(self._device(args), self.describe(*args))
-        return plan.run(self._kernel, args)
+        return plan.run(self._kernel, self._check_without_kernel, args)
+
+    def _check_without_kernel(self, args: Sequence[Any]) -> None:
+        if self._check_values is not None:
+            self._check_values(self.name, Call(**dict(zip(self.input_names, args, strict=True))))
 
     def _autograd_kernel(self, keys: torch._C.DispatchKeySet, *args: Any) -> Any:
-        if self.needs_no_dispatch(args):
+        if is_plain(self.tensors(args)):
             return self.derivatives.record(self._run, args, forward_ad._is_fwd_grad_enabled())
         # A graph that already holds the operator, such as an ExportedProgram, gets here when the exporter retraces it.
-        if onnx.is_exporting(self.name) and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
+        if onnx.is_exporting() and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
             return onnx.translate(self, args)
         return self.derivatives.dispatch(keys, *args)
 
@@ -218,7 +237,6 @@ class Operator:
         return device or _CPU
 
     def _check_buffer(self, name: str, buffer: Tensor, layout: Layout, device: torch.device) -> None:
-        check_tensor(self.name, name, buffer)
         if buffer.shape != tuple(layout.shape):
             raise ValueError(f"{self.name}: {name} must have shape {tuple(layout.shape)}, got {tuple(buffer.shape)}")
         if buffer.dtype != layout.dtype:
@@ -229,7 +247,9 @@ class Operator:
     def _kernel(self, device: torch.device) -> Callable[..., Any]:
         name = backends.select("cpu" if device == _CPU else device.type)
         if name not in self._kernels:
-            self._kernels[name] = self.implementation(backends.MODULES[self._borrows.get(name, name)])
+            lender = self._borrows.get(name)
+            runs = backends.default("cpu") if lender == "numba" else lender or name
+            self._kernels[name] = self.implementation(backends.MODULES[runs])
         return self._kernels[name]
 
 
@@ -239,6 +259,16 @@ def operator(schema: str, **options: Any) -> Callable[[Callable[..., Any]], Oper
     Exported programs name operators and their arguments, so a released schema never changes.
     """
     return lambda describe: Operator(schema, describe, **options)
+
+
+def _untraced(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any) -> Any:
+        if not torch._C._is_tracing():
+            return kernel(*args)
+        with hidden_from_jit_trace():
+            return kernel(*args)
+
+    return call
 
 
 def _is_dense(tensor: Tensor) -> bool:

@@ -39,13 +39,20 @@ class Plan:
         self._layouts = (layouts,) if self._kind is Layout else layouts
         self._repeaters: dict[tuple[Any, int], Any] = {}
 
-    def run(self, kernel_for: Callable[[torch.device], Callable[..., Any]], args: Sequence[Any]) -> Any:
+    def run(
+        self,
+        kernel_for: Callable[[torch.device], Callable[..., Any]],
+        when_empty: Callable[[Sequence[Any]], None],
+        args: Sequence[Any],
+    ) -> Any:
         outputs, elements = [], 0
         for layout in self._layouts:
             outputs.append(output := memory.allocate(layout, self._device))
             elements += output.numel()
         if elements:
             self._fill(kernel_for(self._device), (outputs, *args) if self._kind is list else (*outputs, *args))
+        else:
+            when_empty(args)
         return output if self._kind is Layout else self._kind(outputs)
 
     def _fill(self, kernel: Callable[..., Any], values: Sequence[Any]) -> None:

@@ -1,6 +1,6 @@
 """The conventions and checks that all RoI operators share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -134,6 +134,18 @@ def check_images(op: str, rois: Tensor, batch: int) -> None:
     if len(strays):
         row = int(strays[0])
         raise IndexError(f"{op}: row {row} of rois must name an image in [0, {batch}), got {float(images[row]):g}")
+
+
+def images_of(maps: str) -> Callable[[str, Call], None]:
+    """The ``check_values`` of an operator whose argument `maps` holds its maps, their size or their batch size."""
+
+    def check(op: str, call: Call) -> None:
+        if call.rois.is_cpu and call.rois.shape[0]:
+            value = getattr(call, maps)
+            first = value[0] if isinstance(value, (list, tuple)) else value
+            check_images(op, call.rois, first.shape[0] if isinstance(first, Tensor) else first)
+
+    return check
 
 
 def _check_sides(op: str, height: int, width: int, output_size: Sequence[int]) -> None:

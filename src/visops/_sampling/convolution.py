@@ -7,6 +7,9 @@ from torch import Tensor
 from .._runtime.batching import AdjustedFold
 from .._runtime.checks import check_float, check_same_dtype, check_shape
 
+# Of the padding, the stride and the dilation: far above what models use, and far below what overflows a kernel.
+LARGEST_SETTING = 16384
+
 
 def convolved_size(
     op: str,
@@ -20,6 +23,8 @@ def convolved_size(
     for name, pair, least in (("padding", padding, 0), ("stride", stride, 1), ("dilation", dilation, 1)):
         if pair[0] < least or pair[1] < least:
             raise ValueError(f"{op}: {name} must be at least {least}, got {tuple(pair)}")
+        if pair[0] > LARGEST_SETTING or pair[1] > LARGEST_SETTING:
+            raise ValueError(f"{op}: {name} must be at most {LARGEST_SETTING}, got {tuple(pair)}")
     if kernel_size[0] < 1 or kernel_size[1] < 1 or input_size[0] < 1 or input_size[1] < 1:
         raise ValueError(f"{op}: neither map nor kernel may be empty, got {tuple(input_size)} and {tuple(kernel_size)}")
     height, width = (

@@ -1,5 +1,7 @@
-"""Box geometry and separable pooling in plain PyTorch, a chunk of boxes at a time."""
+"""Box geometry and separable pooling in plain PyTorch, a tile of bounded size at a time."""
 
+import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +14,8 @@ from .boxes import COORDINATE_LIMIT, check_images, geometry_dtype
 
 # Elements in a chunk's largest temporary.
 CHUNK = 1 << 23
+# Placing a sample, a band's pixel or a winner takes this many elements' worth of temporaries.
+_GEOMETRY = 16
 
 
 class ScaledBoxes(NamedTuple):
@@ -32,6 +36,7 @@ class Axis(NamedTuple):
     extent: Tensor
     bins: int
     length: int
+    part: range | None = None  # The bins at hand, if not all.
 
     def take(self, boxes: Tensor) -> "Axis":
         return self._replace(start=self.start[boxes], extent=self.extent[boxes])
@@ -41,7 +46,15 @@ class Axis(NamedTuple):
         return (self.extent / self.extent.new_full((1,), self.bins))[:, None]
 
     def bin_numbers(self) -> Tensor:
-        return torch.arange(self.bins, dtype=self.start.dtype, device=self.start.device)
+        part = self.part or range(self.bins)
+        return torch.arange(part.start, part.stop, dtype=self.start.dtype, device=self.start.device)
+
+    def reaches_map(self) -> Tensor:
+        """For each box, false if the bins at hand lie beyond the map by more than rounding could hide."""
+        part, size = self.part or range(self.bins), self.bin_size()[:, 0]
+        first, last = self.start + part.start * size, self.start + part.stop * size
+        margin = 3 + (self.start.abs() + self.extent.abs()) * 2**-20
+        return (torch.maximum(first, last) > -margin) & (torch.minimum(first, last) < self.length + margin)
 
     def band_width(self) -> Tensor:
         """For each box, a bound on the run of pixels that one bin touches."""
@@ -70,6 +83,22 @@ class Samples(NamedTuple):
     per_bin: Tensor  # (boxes, 1): the divisor, which also counts samples left out far from the map
 
 
+class Tile(NamedTuple):
+    """Some bins and channels of some boxes."""
+
+    rows: Tensor
+    images: Tensor
+    y: Axis
+    x: Axis
+    channels: slice
+    place: tuple[Tensor, slice, slice, slice]  # in a ``(K, C, Ph, Pw)`` tensor
+    on_map: bool  # If not, all its samples lie outside.
+
+    def patches(self, features: Tensor, y_pixels: Tensor, x_pixels: Tensor) -> Tensor:
+        """``(boxes, bin rows, bin columns, band height, band width, channels)``."""
+        return features[:, self.channels].permute(0, 2, 3, 1)[patch_index(self.images, y_pixels, x_pixels)]
+
+
 def scale_boxes(
     op: str, feature_map: Tensor, rois: Tensor, spatial_scale: float, end_offset: float = 0.0
 ) -> ScaledBoxes:
@@ -93,21 +122,49 @@ def as_float32(number: float) -> float:
     return torch.tensor(number, dtype=torch.float32, device="cpu").item()
 
 
-def chunks(heights: Tensor, widths: Tensor, elements: int) -> Iterator[Tensor]:
-    """Group boxes of like size, so that ``boxes * tallest * widest * elements`` stays near `CHUNK`."""
+def tiles(
+    boxes: ScaledBoxes, y: Axis, x: Axis, channels: int, sampling_ratio: int = 0, visits_samples: bool = False
+) -> Iterator[Tile]:
+    """Halve the boxes, then one box's bins, then one bin's channels, until a tile's temporaries fit in `CHUNK`.
+
+    The smallest tile is one channel of one bin, which the map bounds.
+    """
+    least = sampling_ratio if visits_samples else 1
+    heights, widths = y.band_width().clamp(min=least), x.band_width().clamp(min=least)
     order = torch.maximum(heights, widths).argsort(stable=True)
-    begin, tallest, widest = 0, 0, 0
-    for end, (height, width) in enumerate(zip(heights[order].tolist(), widths[order].tolist(), strict=True)):
-        tallest, widest = max(tallest, height), max(widest, width)
-        if end > begin and (end + 1 - begin) * tallest * widest * elements > CHUNK:
-            yield order[begin:end]
-            begin, tallest, widest = end, height, width
-    if begin < len(order):
-        yield order[begin:]
+
+    def cut(chosen: Tensor, rows: range, columns: range, planes: range) -> Iterator[Tile]:
+        y_part, x_part = y.take(chosen)._replace(part=rows), x.take(chosen)._replace(part=columns)
+        on_map = bool((y_part.reaches_map() & x_part.reaches_map()).any())
+        height, width = (int(heights[chosen].max()), int(widths[chosen].max())) if on_map else (1, 1)
+        down, across = len(rows) * height, len(columns) * width
+        samples = down + across + (len(rows) + len(columns)) * max(sampling_ratio, 0)
+        elements = len(chosen) * max(down * across * (len(planes) + 2), samples * _GEOMETRY)
+        whole = [chosen, rows, columns, planes]
+        divisible = [i for i in (0, *((1, 2) if down > across else (2, 1)), 3) if len(whole[i]) > 1]
+        if elements <= CHUNK or not divisible:
+            place = boxes.rows[chosen], *(slice(part.start, part.stop) for part in (planes, rows, columns))
+            yield Tile(place[0], boxes.images[chosen], y_part, x_part, place[1], place, on_map)
+            return
+        which = divisible[0]
+        middle = len(whole[which]) // 2
+        for half in (whole[which][:middle], whole[which][middle:]):
+            yield from cut(*whole[:which], half, *whole[which + 1 :])
+
+    if len(order):
+        yield from cut(order, range(y.bins), range(x.bins), range(channels))
 
 
-def band_chunks(y: Axis, x: Axis, channels: int) -> Iterator[Tensor]:
-    return chunks(y.band_width(), x.band_width(), y.bins * x.bins * channels)
+def winner_blocks(
+    boxes: ScaledBoxes, shape: Sequence[int]
+) -> Iterator[tuple[tuple[Tensor, slice, slice], Tensor, Tensor]]:
+    """Places that cover the boxes in a ``(K, C, Ph, Pw)`` tensor, with their images and channels as indices."""
+    sizes = len(boxes.rows), *shape[1:]
+    steps = [max(1, CHUNK // _GEOMETRY // max(1, math.prod(sizes[dim + 1 :]))) for dim in range(3)]
+    channels = torch.arange(shape[1], device=boxes.rows.device)[:, None, None]
+    for starts in itertools.product(*(range(0, size, step) for size, step in zip(sizes[:3], steps, strict=True))):
+        chosen, planes, rows = (slice(start, start + step) for start, step in zip(starts, steps, strict=True))
+        yield (boxes.rows[chosen], planes, rows), boxes.images[chosen, None, None, None], channels[planes]
 
 
 def patch_index(images: Tensor, y_pixels: Tensor, x_pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -125,14 +182,24 @@ def weigh(weights: Tensor, values: Tensor) -> Tensor:
     return torch.where(weights != 0, weights * values, 0)
 
 
-def pool(output: Tensor, features: Tensor, boxes: ScaledBoxes, y: Axis, x: Axis, band: Callable[[Axis], Band]) -> None:
+def pool(
+    output: Tensor,
+    features: Tensor,
+    boxes: ScaledBoxes,
+    y: Axis,
+    x: Axis,
+    band: Callable[[Axis], Band],
+    sampling_ratio: int = 0,
+) -> None:
     """Set the boxes' rows of `output` to ``Wy @ map @ Wx^T``."""
-    for chunk in band_chunks(y, x, features.shape[1]):
-        rows, columns = band(y.take(chunk)), band(x.take(chunk))
-        patches = features.permute(0, 2, 3, 1)[patch_index(boxes.images[chunk], rows.pixels, columns.pixels)]
+    for tile in tiles(boxes, y, x, features.shape[1], sampling_ratio):
+        if not tile.on_map:
+            output[tile.place] = 0
+            continue
+        rows, columns = band(tile.y), band(tile.x)
         weights = outer(rows.weights, columns.weights).to(sum_dtype(features.dtype))
-        pooled = weigh(weights[..., None], patches).sum(dim=(3, 4))
-        output[boxes.rows[chunk]] = pooled.permute(0, 3, 1, 2).to(output.dtype)
+        pooled = weigh(weights[..., None], tile.patches(features, rows.pixels, columns.pixels)).sum(dim=(3, 4))
+        output[tile.place] = pooled.permute(0, 3, 1, 2).to(output.dtype)
 
 
 def spread(
@@ -142,18 +209,20 @@ def spread(
     y: Axis,
     x: Axis,
     band: Callable[[Axis], Band],
+    sampling_ratio: int = 0,
     accumulate: bool = False,
 ) -> None:
     """The transpose of `pool`: set `grad_map` to, or add to it, the sum over boxes of ``Wy^T @ grad @ Wx``."""
     batch, channels, height, width = grad_map.shape
-    total = grad_map.new_zeros((batch, height, width, channels), dtype=sum_dtype(grad_map.dtype))
-    for chunk in band_chunks(y, x, channels):
-        rows, columns = band(y.take(chunk)), band(x.take(chunk))
-        images, ys, xs = patch_index(boxes.images[chunk], rows.pixels, columns.pixels)
-        weights = outer(rows.weights, columns.weights).to(total.dtype)
-        shares = weigh(weights[..., None], grad_output[boxes.rows[chunk]].permute(0, 2, 3, 1)[:, :, :, None, None])
-        total.view(-1, channels).index_add_(0, ((images * height + ys) * width + xs).flatten(), shares.flatten(0, 4))
-    store(grad_map, total.permute(0, 3, 1, 2), accumulate)
+    total = grad_map.new_zeros((batch * height * width, channels), dtype=sum_dtype(grad_map.dtype))
+    for tile in tiles(boxes, y, x, channels, sampling_ratio):
+        if tile.on_map:
+            rows, columns = band(tile.y), band(tile.x)
+            images, ys, xs = patch_index(tile.images, rows.pixels, columns.pixels)
+            weights = outer(rows.weights, columns.weights).to(total.dtype)
+            shares = weigh(weights[..., None], grad_output[tile.place].permute(0, 2, 3, 1)[:, :, :, None, None])
+            total[:, tile.channels].index_add_(0, ((images * height + ys) * width + xs).flatten(), shares.flatten(0, 4))
+    store(grad_map, total.view(batch, height, width, channels).permute(0, 3, 1, 2), accumulate)
 
 
 def store(output: Tensor, values: Tensor, accumulate: bool) -> None:
@@ -176,7 +245,7 @@ def align_axes(boxes: ScaledBoxes, bins: Sequence[int], feature_map: Tensor, ali
     )
 
 
-def align_samples(axis: Axis, sampling_ratio: int) -> Samples:
+def align_samples(axis: Axis, sampling_ratio: int, first_only: bool = False) -> Samples:
     size = axis.bin_size()
     per_bin = torch.full_like(size, sampling_ratio) if sampling_ratio > 0 else size.ceil().clamp(min=0)
     low = axis.start[:, None] + axis.bin_numbers() * size
@@ -188,7 +257,7 @@ def align_samples(axis: Axis, sampling_ratio: int) -> Samples:
         near = torch.maximum(low, -2 - (-2 - low) % step)
         count = torch.where(per_bin > most, ((low + size - near) / step - 0.5).ceil().clamp(0, most), count)
         low = torch.where(per_bin > most, near, low)
-    number = torch.arange(room_for(count), dtype=low.dtype, device=low.device)
+    number = torch.arange(1 if first_only else room_for(count), dtype=low.dtype, device=low.device)
     positions = low[..., None] + (number + 0.5) * size[..., None] / per_bin[..., None].clamp(min=1)
     return Samples(positions, number < count[..., None], per_bin)
 

@@ -1,5 +1,6 @@
 """Results that go into a caller's tensors, as a compiled extension delivers them."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,45 +8,41 @@ import torch
 from torch import Tensor
 
 from .._runtime.checks import check_shape, check_tensor
+from .._runtime.eager import is_plain
 from .._runtime.operator import Operator
-from ._precision import call_as_given
+from .._runtime.precision import call_as_given
 
 
 def overwrite(op: Operator, buffers: Sequence[Tensor], *args: Any) -> None:
-    """Have an operator's kernel write straight into one buffer per output."""
-    if not torch.compiler.is_compiling():
-        op.into(buffers, *args)
-        return
-    # A traced tensor has no memory for a kernel to write to, so a compiler is shown the operator and a copy.
-    with torch.no_grad():
-        results = call_as_given(op, *args)
-        results = [results] if isinstance(results, Tensor) else results
-        for name, buffer, result in zip(op.output_names, buffers, results, strict=True):
-            check_buffer(op.name, name, buffer, result.shape, result)
-            buffer.copy_(result)
+    """Put an operator's outputs into one buffer each."""
+    if not call_as_given(_written_in_place, args[0], op, buffers, args):
+        with outside_autograd():
+            for buffer, result in zip(buffers, _results(op, buffers, args), strict=True):
+                buffer.copy_(result)
 
 
 def add(op: Operator, buffers: Sequence[Tensor], *args: Any, only: int | None = None, scale: float = 1) -> None:
     """Add an operator's outputs, times `scale`, to their buffers; or add output `only` and overwrite the others."""
-    for name, buffer in zip(op.output_names, buffers, strict=True):
-        check_tensor(op.name, name, buffer)
-    results = [torch.empty_like(buffer) if only in (None, i) else buffer for i, buffer in enumerate(buffers)]
-    overwrite(op, results, *args)
-    for buffer, result in zip(buffers, results, strict=True):
-        if result is not buffer:
-            buffer.detach().add_(result, alpha=scale)
+    with outside_autograd():
+        for number, (buffer, result) in enumerate(zip(buffers, _results(op, buffers, args), strict=True)):
+            if only in (None, number):
+                buffer.add_(result, alpha=scale)
+            else:
+                buffer.copy_(result)
 
 
 def add_map_gradient(op: Operator, grad_input: Tensor, arguments: Sequence[Any], *settings: Any) -> None:
-    """Have a RoI operator's backward kernel add straight to a map. `arguments` are those before its ``map_size``."""
+    """Add a RoI operator's gradient to a map. `arguments` are those before its ``map_size``."""
     check_tensor(op.name, "grad_input", grad_input)
-    check_shape(op.name, "grad_input", grad_input, "N", "C", "H", "W")
-    batch, _, height, width = grad_input.shape
+    batch, _, height, width = check_shape(op.name, "grad_input", grad_input, "N", "C", "H", "W")
     args = (*arguments, (batch, height, width), False, *settings)
-    if torch.compiler.is_compiling():
+    if not call_as_given(_written_in_place, grad_input, op, [grad_input], args, accumulate=True):
         add(op, [grad_input], *args)
-    else:
-        op.into([grad_input], *args, accumulate=True)
+
+
+def outside_autograd() -> Any:
+    """``torch.no_grad``, unless it is in force: ``torch.export`` would record it, and lose a wrapper's gradient."""
+    return torch.no_grad() if torch.is_grad_enabled() else contextlib.nullcontext()
 
 
 def check_buffer(op: str, name: str, buffer: Tensor, shape: Sequence[int], like: Tensor) -> None:
@@ -61,3 +58,25 @@ def check_buffer(op: str, name: str, buffer: Tensor, shape: Sequence[int], like:
 def check_bins(op: str, grad_output: Tensor, height: int, width: int) -> None:
     check_tensor(op, "grad_output", grad_output)
     check_shape(op, "grad_output", grad_output, "K", "C", height, width)
+
+
+def _written_in_place(_: Any, op: Operator, buffers: Sequence[Tensor], args: Sequence[Any], **options: Any) -> bool:
+    """Have the kernel write straight into the buffers, if nothing watches the call and it reads none of them."""
+    tensors = [*buffers, *op.tensors(args)]
+    if not is_plain(tensors):
+        return False
+    spans = [(storage.data_ptr(), storage.nbytes()) for storage in map(Tensor.untyped_storage, tensors)]
+    for number, (start, size) in enumerate(spans[: len(buffers)], 1):
+        for other, other_size in spans[number:]:
+            if start < other + other_size and other < start + size:
+                return False
+    op.into(buffers, *args, **options)
+    return True
+
+
+def _results(op: Operator, buffers: Sequence[Tensor], args: Sequence[Any]) -> Sequence[Tensor]:
+    results = call_as_given(op.call_under_onnx_rule, *args)
+    results = [results] if isinstance(results, Tensor) else results
+    for name, buffer, result in zip(op.output_names, buffers, results, strict=True):
+        check_buffer(op.name, name, buffer, result.shape, result)
+    return results

@@ -3,11 +3,13 @@
 from torch import Tensor, nn
 
 from .._ops.prroi_pool.api import prroi_pool
-from ._precision import call_as_given
+from .._runtime.precision import call_as_given
+from ._fx import leaf
 
 __all__ = ["PrRoIPool2D", "prroi_pool2d"]
 
 
+@leaf
 def prroi_pool2d(features: Tensor, rois: Tensor, pooled_height: int, pooled_width: int, spatial_scale: float) -> Tensor:
     """`visops.prroi_pool`, with a contiguous output in the dtype of `features`."""
     output_size = int(pooled_height), int(pooled_width)

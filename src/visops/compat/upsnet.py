@@ -1,14 +1,15 @@
 """UPSNet's RoIAlign: the unaligned average, with the image index rounded to nearest, on any device."""
 
-import torch
 from torch import Tensor, nn
 
 from .._ops.roi_align import op
 from .._ops.roi_align.api import roi_align
 from .._runtime.checks import check_tensor
+from .._runtime.precision import call_as_given, side_by_side
 from .._sampling.boxes import check_rois
 from ._buffers import add_map_gradient, check_bins, overwrite
-from ._precision import call_as_given
+from ._entry_points import entry_point
+from ._fx import leaf
 
 __all__ = ["RoIAlign", "RoIAlignFunction", "roi_align_cuda"]
 
@@ -25,7 +26,7 @@ class RoIAlignFunction(nn.Module):
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
         settings = (self.pooled_height, self.pooled_width), self.spatial_scale, self.sampling_ratio
-        return call_as_given(roi_align, features, _round_images(rois), *settings, aligned=False).contiguous()
+        return _pool(features, rois, *settings)
 
 
 class RoIAlign(RoIAlignFunction):
@@ -39,6 +40,7 @@ class roi_align_cuda:
     """Stands in for the compiled extension of this name. Its functions return 1, which means success."""
 
     @staticmethod
+    @entry_point
     def roi_align_forward(
         pooled_height: int,
         pooled_width: int,
@@ -49,11 +51,12 @@ class roi_align_cuda:
         output: Tensor,
     ) -> int:
         """Overwrite `output`."""
-        settings = (pooled_height, pooled_width), float(spatial_scale), sampling_ratio, False
+        settings = (pooled_height, pooled_width), spatial_scale, sampling_ratio, False
         overwrite(op.roi_align, [output], features, _round_images(rois), *settings)
         return 1
 
     @staticmethod
+    @entry_point
     def roi_align_backward(
         pooled_height: int,
         pooled_width: int,
@@ -65,9 +68,15 @@ class roi_align_cuda:
     ) -> int:
         """Add to `grad_input`."""
         check_bins("roi_align", grad_output, pooled_height, pooled_width)
-        settings = float(spatial_scale), sampling_ratio, False
+        settings = spatial_scale, sampling_ratio, False
         add_map_gradient(op.roi_align_backward, grad_input, (grad_output, _round_images(rois)), *settings)
         return 1
+
+
+@leaf
+def _pool(features: Tensor, rois: Tensor, bins: tuple[int, int], spatial_scale: float, sampling_ratio: int) -> Tensor:
+    pooled = call_as_given(roi_align, features, _round_images(rois), bins, spatial_scale, sampling_ratio, aligned=False)
+    return pooled.contiguous()
 
 
 def _round_images(rois: Tensor) -> Tensor:
@@ -75,4 +84,4 @@ def _round_images(rois: Tensor) -> Tensor:
     check_rois("roi_align", rois)
     images = rois[:, :1]
     # The operator truncates, so this rounds halves away from zero, as C does.
-    return torch.cat([images + images.frac(), rois[:, 1:]], dim=1)
+    return side_by_side(images + images.frac(), rois[:, 1:])

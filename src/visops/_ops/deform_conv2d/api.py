@@ -5,7 +5,6 @@ import torch
 from torch import Tensor, nn
 
 from ..._runtime.checks import as_int, as_pair, check_float, check_tensor
-from ..._runtime.keywords import also_accepts
 from ..._sampling.convolution import check_groups
 from . import op
 
@@ -29,7 +28,7 @@ def deform_conv2d(
     The last two arguments keep mmcv's signature: `bias` must be false, and `im2col_step` changes nothing.
     """
     _refuse_bias("deform_conv2d", bias)
-    settings = _settings("deform_conv2d", padding, stride, dilation, groups, deform_groups)
+    settings = as_settings("deform_conv2d", padding, stride, dilation, groups, deform_groups)
     return op.deform_conv2d(input, offset, None, weight, None, *settings)
 
 
@@ -64,18 +63,21 @@ def modulated_deform_conv2d(
         ``(N, O, Ho, Wo)``, channels-last if `input` is.
     """
     name = "modulated_deform_conv2d"
-    if mask is not None:
-        for argument, tensor in (("offset", offset), ("mask", mask)):
-            check_tensor(name, argument, tensor)
-            check_float(name, argument, tensor)
-        if mask.dtype != offset.dtype:
-            dtype = torch.promote_types(offset.dtype, mask.dtype)
-            offset, mask = offset.to(dtype), mask.to(dtype)
-    settings = _settings(name, padding, stride, dilation, groups, deform_groups)
-    return op.deform_conv2d(input, offset, mask, weight, bias, *settings)
+    settings = as_settings(name, padding, stride, dilation, groups, deform_groups)
+    return op.deform_conv2d(input, *in_one_dtype(name, offset, mask), weight, bias, *settings)
 
 
-def _settings(
+def in_one_dtype(name: str, offset: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    if mask is None:
+        return offset, None
+    for argument, tensor in (("offset", offset), ("mask", mask)):
+        check_tensor(name, argument, tensor)
+        check_float(name, argument, tensor)
+    dtype = torch.promote_types(offset.dtype, mask.dtype)
+    return (offset, mask) if mask.dtype == offset.dtype else (offset.to(dtype), mask.to(dtype))
+
+
+def as_settings(
     name: str, padding: Size, stride: Size, dilation: Size, groups: int, deform_groups: int
 ) -> tuple[tuple[int, int], tuple[int, int], tuple[int, int], int, int]:
     return (
@@ -115,7 +117,7 @@ class _Deformable(nn.Module):
         name = type(self).__name__
         self.in_channels, self.out_channels = in_channels, out_channels
         self.kernel_size = as_pair(name, "kernel_size", kernel_size)
-        settings = _settings(name, padding, stride, dilation, groups, deform_groups)
+        settings = as_settings(name, padding, stride, dilation, groups, deform_groups)
         self.padding, self.stride, self.dilation, self.groups, self.deform_groups = settings
         check_groups(name, in_channels, out_channels, groups)
         op.check_deform_groups(name, in_channels, deform_groups)
@@ -131,7 +133,6 @@ class _Deformable(nn.Module):
 class DeformConv2d(_Deformable):
     """`deform_conv2d` with a learned weight."""
 
-    @also_accepts(deformable_groups="deform_groups")
     def __init__(
         self,
         in_channels: int,
@@ -165,7 +166,6 @@ class DeformConv2d(_Deformable):
 class ModulatedDeformConv2d(_Deformable):
     """`modulated_deform_conv2d` with a learned weight and bias."""
 
-    @also_accepts(deformable_groups="deform_groups")
     def __init__(
         self,
         in_channels: int,

@@ -28,6 +28,8 @@ class _Source(NamedTuple):
     offset: Any  # (N, 2 * deform_groups * taps, Ho * Wo), in the dtype of coordinates
     mask: Any  # (N, deform_groups * taps, Ho * Wo), likewise
     group_channels: int
+    keeps_nan: int
+    takes_edge: int
 
 
 class _Point(NamedTuple):
@@ -55,9 +57,11 @@ def deform_conv2d(
     dilation: Pair,
     groups: int,
     deform_groups: int,
+    inclusive: bool = False,
 ) -> None:
     geometry = Geometry.of(input.shape[2:], offset.shape[2:], weight.shape[2:], padding, stride, dilation)
-    convolve(output, None, _sampler(input, offset, mask, deform_groups), geometry, weight, bias, groups)
+    sampler = _sampler(input, offset, mask, deform_groups, keeps_nan=inclusive)
+    convolve(output, None, sampler, geometry, weight, bias, groups)
 
 
 def deform_conv2d_backward_input(
@@ -74,9 +78,10 @@ def deform_conv2d_backward_input(
     dilation: Pair,
     groups: int,
     deform_groups: int,
+    inclusive: bool = False,
 ) -> None:
     geometry = Geometry.of(input.shape[2:], offset.shape[2:], weight.shape[2:], padding, stride, dilation)
-    source = _sampler(input, offset, mask, deform_groups).source
+    source = _sampler(input, offset, mask, deform_groups, keeps_nan=inclusive, takes_edge=inclusive).source
     segments = cut_channels(input.shape[1], groups, deform_groups)
     bundles = _bundles(segments, source.group_channels)
     images, taps = input.shape[0], weight.shape[2] * weight.shape[3]
@@ -111,16 +116,19 @@ def deform_conv2d_backward_weight(
     dilation: Pair,
     groups: int,
     deform_groups: int,
+    inclusive: bool = False,
 ) -> None:
     geometry = Geometry.of(input.shape[2:], offset.shape[2:], kernel_size, padding, stride, dilation)
-    sampler = _sampler(input, offset, mask, deform_groups)
+    sampler = _sampler(input, offset, mask, deform_groups, keeps_nan=inclusive)
     weight_gradients(grad_weight, grad_bias, grad_output, None, sampler, geometry, groups)
 
 
-def _sampler(input: Tensor, offset: Tensor, mask: Tensor | None, deform_groups: int) -> Sampler:
+def _sampler(
+    input: Tensor, offset: Tensor, mask: Tensor | None, deform_groups: int, keeps_nan: bool, takes_edge: bool = False
+) -> Sampler:
     offset = offset.flatten(2).to(sum_dtype(torch.promote_types(input.dtype, offset.dtype)))
     mask = offset.new_ones(()).expand_as(offset) if mask is None else mask.flatten(2).to(offset.dtype)
-    source = _Source(as_rows(input), offset, mask, input.shape[1] // deform_groups)
+    source = _Source(as_rows(input), offset, mask, input.shape[1] // deform_groups, int(keeps_nan), int(takes_edge))
     return Sampler(_start, _forget_points, _sample, source, deform_groups)
 
 
@@ -164,7 +172,7 @@ def _locate(points: Any, source: _Source, geometry: Geometry, begin: int, end: i
                 y = coordinate(top + u * geometry.dilation[0]) + source.offset[image, 2 * q, pixel]
                 x = coordinate(left + v * geometry.dilation[1]) + source.offset[image, 2 * q + 1, pixel]
                 points[0] = _nowhere(real)
-                if -1 < y < height and -1 < x < width:
+                if (-1 < y < height and -1 < x < width) or (source.takes_edge and -1 <= y < height and -1 <= x < width):
                     row, column = int(floor(y)), int(floor(x))
                     first = (image * height + row) * width + column
                     has_top, has_bottom, has_left, has_right = (
@@ -182,6 +190,8 @@ def _locate(points: Any, source: _Source, geometry: Geometry, begin: int, end: i
                     points[0] = _Point(
                         corners, real(y - floor(y)), real(x - floor(x)), real(source.mask[image, q, pixel])
                     )
+                elif source.keeps_nan and not (y <= -1 or y >= height or x <= -1 or x >= width):
+                    points[0] = _Point(points[0].corners, real(y - floor(y)), real(x - floor(x)), real(1))
                 points, q = points + 1, q + 1
 
 
@@ -278,7 +288,8 @@ def _return_point(
     real, lanes = grad.dtype, panel_lanes(grad.dtype)
     (c0, c1, c2, c3), (w0, w1, w2, w3) = point.corners, _weights(point)
     if (c0 & c1 & c2 & c3) == _OUTSIDE:
-        return real(0), real(0), real(0)
+        # Zeros, except around a NaN that was kept.
+        return point.across * real(0), point.down * real(0), (point.down + point.across) * real(0)
     by_y = by_x = by_scale = splat(lanes, 0)
     for lane in range(0, segment.channels, lanes.count):
         count = segment.channels - lane

@@ -37,6 +37,7 @@ class _Layer(NamedTuple):
     group_runs: Any
     deform_group_runs: Any
     group_outputs: Any
+    inclusive: Any
 
 
 class _Convolution:
@@ -53,6 +54,8 @@ class _Convolution:
         dilation: Pair,
         groups: int,
         deform_groups: int,
+        *,
+        inclusive: bool,
     ) -> None:
         out_channels, group_channels, kernel_height, kernel_width = weight_shape
         self.taps, self.group_outputs = kernel_height * kernel_width, out_channels // groups
@@ -62,13 +65,13 @@ class _Convolution:
         self.samples = _by_channel(input), gpu.strided(offset), None if mask is None else gpu.strided(mask)
         self._sizes = gpu.hidden(*input.shape[2:], *offset.shape[2:], self.positions)
         self._device, self._dtype = input.device, input.dtype
-        self._precision = gpu.convolution_precision(input.dtype)
+        self._precision = gpu.matmul_precision(input.dtype)
         # Without tensor cores or 16-byte loads, large tiles run out of registers.
         has_tensor_cores = input.element_size() == 2 or self._precision == "tf32"
         self._has_large_tiles = has_tensor_cores and self.run * input.element_size() % 16 == 0
         window = self.taps, kernel_width, *padding, *stride, *dilation
         channels = deform_groups, self.run, self.runs // groups, self.runs // deform_groups, self.group_outputs
-        self._layer = _Layer(*map(gpu.constant, (*window, *channels)))
+        self._layer = _Layer(*map(gpu.constant, (*window, *channels, inclusive)))
 
     def tiles(self, rows: int, channels: int, outputs: int) -> tuple[int, int, int]:
         """Tile sides within these limits, or within half of each if the tiles cannot be large."""
@@ -90,8 +93,9 @@ def deform_conv2d(
     weight: Tensor,
     bias: Tensor | None,
     *settings: Any,
+    inclusive: bool = False,
 ) -> None:
-    conv = _Convolution(input, offset, mask, weight.shape, *settings)
+    conv = _Convolution(input, offset, mask, weight.shape, *settings, inclusive=inclusive)
     rows, _, outputs = tiles = conv.tiles(64, 32, 128)
     groups = weight.shape[0] // conv.group_outputs
     grid = (gpu.blocks(conv.positions, rows) * groups * gpu.blocks(conv.group_outputs, outputs),)
@@ -109,8 +113,9 @@ def deform_conv2d_backward_input(
     mask: Tensor | None,
     weight: Tensor,
     *settings: Any,
+    inclusive: bool = False,
 ) -> None:
-    conv = _Convolution(input, offset, mask, weight.shape, *settings)
+    conv = _Convolution(input, offset, mask, weight.shape, *settings, inclusive=inclusive)
     grads, filters, dtype = _by_channel(grad_output), _by_channel(weight), sum_dtype(input.dtype)
     batch, planes, pixels = input.shape[0], offset.shape[1] // 2, input.shape[2] * input.shape[3]
     rows, channels, _ = tiles = conv.tiles(64, 64, 32)
@@ -143,8 +148,9 @@ def deform_conv2d_backward_weight(
     mask: Tensor | None,
     kernel_size: Pair,
     *settings: Any,
+    inclusive: bool = False,
 ) -> None:
-    conv = _Convolution(input, offset, mask, grad_weight.shape, *settings)
+    conv = _Convolution(input, offset, mask, grad_weight.shape, *settings, inclusive=inclusive)
     rows, channels, outputs = tiles = conv.tiles(32, 64, 128)
     programs = conv.taps * conv.runs * gpu.blocks(conv.run, channels) * gpu.blocks(conv.group_outputs, outputs)
     splits = min(gpu.blocks(_PROGRAMS, programs), gpu.blocks(conv.positions, 8 * rows))
@@ -230,7 +236,7 @@ def _differentiate_samples(
     image, row, column, live = positions
     plane = tl.program_id(0) % PLANES
     deform_group, tap = plane // layer.taps, plane % layer.taps
-    points = _locate(samples, positions, deform_group, tap, sizes, layer, SUM)
+    points = _locate(samples, positions, deform_group, tap, sizes, layer, SUM, layer.inclusive)
 
     grad_y = tl.full((ROWS, 1), 0, points[2].dtype)
     grad_x, grad_scale = grad_y, grad_y
@@ -402,6 +408,7 @@ def _locate(
     sizes: tl.tuple,
     layer: tl.tuple,
     SUM: tl.constexpr,
+    TAKES_EDGE: tl.constexpr = False,
 ) -> tl.tuple:
     _, row, column, live = positions
     plane = deform_group * layer.taps + tap
@@ -413,4 +420,4 @@ def _locate(
     y += row * layer.stride_y - layer.padding_y + tap_row * layer.dilation_y
     x += column * layer.stride_x - layer.padding_x + tap_column * layer.dilation_x
     scale = 1.0 if samples[2] is None else gpu.load(_at(samples[2], positions, plane), live)
-    return bilinear.locate(y, x, sizes[0], sizes[1], scale, live)
+    return bilinear.locate(y, x, sizes[0], sizes[1], scale, live, layer.inclusive, TAKES_EDGE)

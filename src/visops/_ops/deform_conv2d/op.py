@@ -1,14 +1,12 @@
 from collections.abc import Sequence
-from typing import Any
 
 from torch import Tensor
 
-from ..._runtime.autograd import Call
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
 from ..._runtime.memory import Layout, is_channels_last
-from ..._runtime.multilinear import add_terms, declare_linear
 from ..._runtime.operator import operator
 from ..._sampling.convolution import check_groups, check_operands, convolved_size
+from .rules import declare_rules
 
 _NAME = "deform_conv2d"
 _SAMPLES = "Tensor input, Tensor offset, Tensor? mask"
@@ -124,78 +122,8 @@ def _check_samples(
     return size
 
 
-def _settings(call: Call) -> tuple[Pair, Pair, Pair, int, int]:
-    return call.padding, call.stride, call.dilation, call.groups, call.deform_groups
-
-
-def _convolve(call: Call, input: Tensor, mask: Tensor | None, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return deform_conv2d(input, call.offset, mask, weight, bias, *_settings(call))
-
-
-def _gradients(
-    call: Call, needs: set[str], grad: Tensor, input: Tensor, mask: Tensor | None, weight: Tensor
-) -> dict[str, Tensor]:
-    """The needed gradients of the convolution of these operands, with the call's offset and settings."""
-    samples, gradients = (input, call.offset, mask), {}
-    if "grad_output" in needs:
-        gradients["grad_output"] = _convolve(call, input, mask, weight)
-    if needs & {"input", "offset", "mask"}:
-        results = deform_conv2d_backward_input(grad, *samples, weight, *_settings(call))
-        gradients["input"], gradients["offset"], gradients["mask"] = results
-    if "weight" in needs:
-        results = deform_conv2d_backward_weight(grad, *samples, weight.shape[2:], *_settings(call))
-        gradients["weight"], gradients["bias"] = results
-    elif "bias" in needs:
-        gradients["bias"] = grad.sum(dim=(0, 2, 3))
-    return {name: gradient for name, gradient in gradients.items() if name in needs}
-
-
-@deform_conv2d.derivatives.backward
-def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    return _gradients(call, call.needs, grad, call.input, call.mask, call.weight)
-
-
-@deform_conv2d.derivatives.tangent("input", "mask", "weight", "bias")
-def _(call: Call, bias: Tensor | None = None, **tangents: Tensor) -> Tensor:
-    operands = {"input": call.input, "mask": call.mask, "weight": call.weight}
-    terms = [_convolve(call, **operands | {name: tangent}) for name, tangent in tangents.items()]
-    if bias is not None:
-        terms.append(bias[:, None, None].expand(call.output.shape).clone())
-    return sum(terms[1:], terms[0])
-
-
-@deform_conv2d_backward_input.derivatives.backward
-def _(call: Call, input: Tensor | None, offset: Tensor | None, mask: Tensor | None) -> dict[str, Any]:
-    if offset is not None:
-        raise NotImplementedError(f"{_NAME}: the gradient of offset cannot be differentiated again")
-    # The convolution is linear in the input and in the mask, so an incoming gradient takes its operand's place.
-    terms = []
-    if input is not None:
-        terms.append(_gradients(call, call.needs - {"input"}, call.grad_output, input, call.mask, call.weight))
-    if mask is not None and call.mask is not None:
-        terms.append(_gradients(call, call.needs - {"mask"}, call.grad_output, call.input, mask, call.weight))
-    return add_terms(terms, call.needs)
-
-
-@deform_conv2d_backward_weight.derivatives.backward
-def _(call: Call, weight: Tensor | None, bias: Tensor | None) -> dict[str, Any]:
-    if weight is None:
-        weight = call.input.new_zeros(call.grad_weight.shape)
-    gradients = _gradients(call, call.needs - {"grad_output"}, call.grad_output, call.input, call.mask, weight)
-    if "grad_output" in call.needs:
-        gradients["grad_output"] = _convolve(call, call.input, call.mask, weight, bias)
-    return gradients
-
-
-declare_linear(deform_conv2d_backward_input, grad_output=None, input="grad_input", mask="grad_mask", weight=None)
-declare_linear(deform_conv2d_backward_weight, grad_output=None, input="grad_bias", mask="grad_bias")
-
-
-def _operations(weight: Tensor, offset: Tensor) -> int:
-    """The matrix product's, as for an ordinary convolution."""
-    return 2 * weight.numel() * offset.shape[0] * offset.shape[2] * offset.shape[3]
-
-
-deform_conv2d.flops(lambda call: _operations(call.weight, call.offset))
-deform_conv2d_backward_input.flops(lambda call: _operations(call.weight, call.offset))
-deform_conv2d_backward_weight.flops(lambda call: _operations(call.grad_weight, call.offset))
+_OPERATORS = deform_conv2d, deform_conv2d_backward_input, deform_conv2d_backward_weight
+declare_rules(*_OPERATORS)
+# Here a sample at exactly -1 has the slope towards pixel 0, and one with a NaN coordinate is NaN unless the other
+# coordinate puts it outside.
+deform_conv2d_inclusive = declare_rules(*(each.variant("_inclusive", inclusive=True) for each in _OPERATORS))

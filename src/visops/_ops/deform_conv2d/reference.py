@@ -23,9 +23,11 @@ def deform_conv2d(
     dilation: Pair,
     groups: int,
     deform_groups: int,
+    inclusive: bool = False,
 ) -> None:
     table, filters = _table(input, deform_groups), _grouped(weight.flatten(2), 0, groups)
-    for positions, points, scale in _chunks(input, offset, mask, weight.shape[2:], padding, stride, dilation):
+    window = weight.shape[2:], padding, stride, dilation
+    for positions, points, scale in _chunks(input, offset, mask, *window, keeps_nan=inclusive):
         columns = _grouped(points.sample(table, scale).flatten(2), 2, groups)
         values = torch.einsum("ptgc,goct->pgo", columns, filters).flatten(1)
         output[positions] = (values if bias is None else values + bias).to(output.dtype)
@@ -45,10 +47,12 @@ def deform_conv2d_backward_input(
     dilation: Pair,
     groups: int,
     deform_groups: int,
+    inclusive: bool = False,
 ) -> None:
     table, filters = _table(input, deform_groups), _grouped(weight.flatten(2), 0, groups)
     grad_table = filters.new_zeros(table.shape)
-    for positions, points, scale in _chunks(input, offset, mask, weight.shape[2:], padding, stride, dilation):
+    window = weight.shape[2:], padding, stride, dilation
+    for positions, points, scale in _chunks(input, offset, mask, *window, keeps_nan=inclusive, takes_edge=inclusive):
         grad_columns = torch.einsum("pgo,goct->ptgc", _grouped(grad_output[positions], 1, groups), filters)
         grad_samples = _grouped(grad_columns.flatten(2), 2, deform_groups)
         points.spread(grad_table, grad_samples, scale)
@@ -73,10 +77,12 @@ def deform_conv2d_backward_weight(
     dilation: Pair,
     groups: int,
     deform_groups: int,
+    inclusive: bool = False,
 ) -> None:
     table = _table(input, deform_groups)
     total = table.new_zeros(grad_weight.shape, dtype=sum_dtype(input.dtype))
-    for positions, points, scale in _chunks(input, offset, mask, kernel_size, padding, stride, dilation):
+    window = kernel_size, padding, stride, dilation
+    for positions, points, scale in _chunks(input, offset, mask, *window, keeps_nan=inclusive):
         columns = _grouped(points.sample(table, scale).flatten(2), 2, groups)
         rows = _grouped(grad_output[positions], 1, groups)
         total += torch.einsum("pgo,ptgc->goct", rows, columns).reshape(total.shape)
@@ -94,7 +100,14 @@ def _grouped(tensor: Tensor, dim: int, groups: int) -> Tensor:
 
 
 def _chunks(
-    input: Tensor, offset: Tensor, mask: Tensor | None, kernel_size: Pair, padding: Pair, stride: Pair, dilation: Pair
+    input: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    kernel_size: Pair,
+    padding: Pair,
+    stride: Pair,
+    dilation: Pair,
+    **edges: bool,
 ) -> Iterator[tuple[Positions, Points, Tensor]]:
     """Some output positions at a time, with their ``(positions, taps, deform_groups)`` points and mask values."""
     batch, channels, height, width = input.shape
@@ -119,4 +132,4 @@ def _chunks(
         y, x = y + per_point(moves[:, 0::2]), x + per_point(moves[:, 1::2])
         first_row = images[:, None, None] * (height * width * deform_groups) + group
         scale = torch.ones_like(y) if mask is None else per_point(mask[positions])
-        yield positions, locate(y, x, height, width, first_row, deform_groups), scale
+        yield positions, locate(y, x, height, width, first_row, deform_groups, **edges), scale

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +36,20 @@ def masked_conv2d(
     Returns:
         ``(N, O, Ho, Wo)``, channels-last if `features` is.
     """
+    return op.masked_conv2d(*operands(features, mask, weight, bias, padding, stride, dilation, groups))
+
+
+def operands(
+    features: Tensor,
+    mask: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    padding: int | Sequence[int] = 0,
+    stride: int | Sequence[int] = 1,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> tuple[Any, ...]:
+    """The arguments of `masked_conv2d`, as its operator takes them."""
     for name, tensor in (("features", features), ("mask", mask), ("weight", weight)):
         check_tensor(_NAME, name, tensor)
     check_shape(_NAME, "features", features, "N", "C", "H", "W")
@@ -52,7 +67,7 @@ def masked_conv2d(
         mask = op.masked_conv2d_anchor(mask, size)
     if mask.shape[0] == 1:
         mask = mask.expand(features.shape[0], -1, -1)
-    return op.masked_conv2d(features, mask, weight, bias, padding, stride, dilation, as_int(_NAME, "groups", groups))
+    return features, mask, weight, bias, padding, stride, dilation, as_int(_NAME, "groups", groups)
 
 
 class MaskedConv2d(nn.Conv2d):
@@ -61,8 +76,13 @@ class MaskedConv2d(nn.Conv2d):
     def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
         if mask is None:
             return super().forward(input)
-        padding = self.padding
-        if isinstance(padding, str) or self.padding_mode != "zeros":
-            mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
-            input, padding = nn.functional.pad(input, self._reversed_padding_repeated_twice, mode), (0, 0)
+        input, padding = padded(self, input)
         return masked_conv2d(input, mask, self.weight, self.bias, padding, self.stride, self.dilation, self.groups)
+
+
+def padded(layer: nn.Conv2d, input: Tensor) -> tuple[Tensor, Sequence[int]]:
+    """A layer's input with any padding that is not just so many zeros on both sides, and the padding that is left."""
+    if not isinstance(layer.padding, str) and layer.padding_mode == "zeros":
+        return input, layer.padding
+    mode = "constant" if layer.padding_mode == "zeros" else layer.padding_mode
+    return nn.functional.pad(input, layer._reversed_padding_repeated_twice, mode), (0, 0)

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,8 +39,8 @@ def masked_conv2d(
     positions = _selected(mask)
     if _dense_is_faster(len(positions) / mask.numel(), weight, groups):
         dense = torch.conv2d(features, weight, bias, stride, padding, dilation, groups)
-        _keep_selected(output, dense, mask)
-        return
+        if _is_finite(_keep_selected(output, dense, mask)):
+            return
     if len(positions) < mask.numel():
         clear(output)
     geometry = Geometry.of(features.shape[2:], mask.shape[1:], weight.shape[2:], padding, stride, dilation)
@@ -62,7 +63,8 @@ def masked_conv2d_backward_input(
     if _dense_is_faster(len(positions) / mask.numel(), weight, groups):
         selected = _keep_selected(torch.empty_like(grad_output), grad_output, mask)
         grad_features.copy_(conv2d_input(grad_features.shape, weight, selected, stride, padding, dilation, groups))
-        return
+        if _is_finite(grad_features):
+            return
     images, channels, height, width = grad_features.shape
     geometry = Geometry.of(input_size, mask.shape[1:], weight.shape[2:], padding, stride, dilation)
     segments = cut_channels(channels, groups)
@@ -97,6 +99,11 @@ def _keep_selected(output: Tensor, values: Tensor, mask: Tensor) -> Tensor:
     bits = torch.int32 if values.dtype == torch.float32 else torch.int16
     torch.bitwise_and(values.view(bits), -mask[:, None].to(bits), out=output.view(bits))
     return output
+
+
+def _is_finite(dense: Tensor) -> bool:
+    """If not, our kernel decides: a dense one multiplies by zeros of its own, which spreads a NaN beyond its reach."""
+    return math.isfinite(dense.sum())
 
 
 def _dense_is_faster(share: float, weight: Tensor, groups: int) -> bool:

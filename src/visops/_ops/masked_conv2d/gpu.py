@@ -62,7 +62,7 @@ def masked_conv2d(
     filters = weight.permute(0, 2, 3, 1).contiguous()
     grid = (gpu.blocks(mask.numel(), columns) * groups * gpu.blocks(layer.outputs, outputs),)
     operands = _as_map(output.zero_()), _as_map(features), filters, None if bias is None else gpu.strided(bias)
-    constants = layer, outputs, inputs, columns, gpu.convolution_precision(weight.dtype)
+    constants = layer, outputs, inputs, columns, gpu.matmul_precision(weight.dtype)
     gpu.launch(_convolve, grid, mask.device, *operands, _selection(mask), *constants, num_warps=8)
 
 
@@ -84,7 +84,7 @@ def masked_conv2d_backward_input(
     filters = weight.unflatten(0, (groups, layer.outputs)).permute(0, 2, 3, 4, 1).contiguous()
     sums = gpu.zeroed_sums(grad_features)
     operands = _as_map(sums), _as_map(grad_output), filters, _selection(mask)
-    constants = layer, outputs, inputs, columns, gpu.convolution_precision(weight.dtype)
+    constants = layer, outputs, inputs, columns, gpu.matmul_precision(weight.dtype)
     # Under one tap of the kernel no two positions share a pixel, so a launch for each tap fixes the order of the sums.
     taps = layer.kernel_height * layer.kernel_width
     together = 1 if torch.are_deterministic_algorithms_enabled() else taps
@@ -117,7 +117,7 @@ def masked_conv2d_backward_weight(
     bias_parts = memory.allocate(Layout((splits, channels), dtype), mask.device)
 
     inputs_of_both = _as_map(grad_output), _selection(mask), mask.sum(), layer, outputs, depth
-    precision = gpu.convolution_precision(features.dtype)
+    precision = gpu.matmul_precision(features.dtype)
     operands = weight_parts, *inputs_of_both, _as_map(features), inputs, precision
     # TF32 operands cannot be transposed in shared memory, so a pipelined copy would move them four bytes at a time.
     stages = {"num_stages": 1} if precision == "tf32" else {}
@@ -134,7 +134,7 @@ def _describe(weight: Tensor, padding: Pair, stride: Pair, dilation: Pair, group
 
 def _tile_limits(dtype: torch.dtype) -> tuple[int, int, int]:
     """The most rows, columns and depth of one product, such that its operands fit any GPU's shared memory."""
-    if dtype.itemsize == 2 or gpu.convolution_precision(dtype) == "tf32":
+    if dtype.itemsize == 2 or gpu.matmul_precision(dtype) == "tf32":
         return 128, 64 * gpu.TILE_GROWTH, 32 * gpu.TILE_GROWTH
     return 64 * gpu.TILE_GROWTH, 32 * gpu.TILE_GROWTH, 16 * gpu.TILE_GROWTH
 

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor, nn
 
 from ..._runtime.checks import check_float, check_shape, check_tensor
-from ..._runtime.keywords import also_accepts
 from . import op
+from .levels import starts_if_whole
 
 
 def ms_deform_attn(
@@ -35,6 +35,19 @@ def ms_deform_attn(
     Returns:
         ``(B, Q, heads * D)``.
     """
+    levels = value_spatial_shapes, value_level_start_index
+    return op.ms_deform_attn(*operands(value, *levels, sampling_locations, attention_weights))
+
+
+def operands(
+    value: Tensor,
+    value_spatial_shapes: Tensor,
+    value_level_start_index: Tensor,
+    sampling_locations: Tensor,
+    attention_weights: Tensor,
+    im2col_step: int = 64,
+) -> tuple[Tensor, ...]:
+    """The arguments of `ms_deform_attn`, as its operator takes them."""
     for name, tensor in (("sampling_locations", sampling_locations), ("attention_weights", attention_weights)):
         check_tensor("ms_deform_attn", name, tensor)
         check_float("ms_deform_attn", name, tensor)
@@ -43,7 +56,7 @@ def ms_deform_attn(
         sampling_locations, attention_weights = sampling_locations.to(dtype), attention_weights.to(dtype)
     shapes = _widened("value_spatial_shapes", value_spatial_shapes)
     starts = _widened("value_level_start_index", value_level_start_index)
-    return op.ms_deform_attn(value, shapes, starts, sampling_locations, attention_weights)
+    return value, shapes, starts, sampling_locations, attention_weights
 
 
 def _widened(name: str, indices: Tensor) -> Tensor:
@@ -116,7 +129,6 @@ class MultiScaleDeformableAttention(nn.Module):
         offsets = rays[:, None, None] * torch.arange(1, self.num_points + 1)[:, None]
         self.sampling_offsets.bias.view(self.num_heads, self.num_levels, self.num_points, 2).copy_(offsets)
 
-    @also_accepts(residual="identity")
     def forward(
         self,
         query: Tensor,
@@ -140,7 +152,8 @@ class MultiScaleDeformableAttention(nn.Module):
             key_padding_mask: ``(B, S)``, true at pixels that count as zero.
             reference_points: ``(B, Q, levels, 2)`` as ``(x, y)``, around which offsets are in pixels, or
                 ``(B, Q, levels, 4)`` as ``(x, y, w, h)``, for offsets in proportion to the box. Required.
-            spatial_shapes: As in `ms_deform_attn`, like `level_start_index`. Both are required.
+            spatial_shapes: As in `ms_deform_attn`, like `level_start_index`. Both are required, and the levels must
+                hold ``S`` pixels in all.
         """
         name = type(self).__name__
         if reference_points is None or spatial_shapes is None or level_start_index is None:
@@ -161,11 +174,12 @@ class MultiScaleDeformableAttention(nn.Module):
         points = self.num_heads, self.num_levels, self.num_points
         weights = self.attention_weights(query).unflatten(2, (self.num_heads, -1)).softmax(dim=3)
         offsets = self.sampling_offsets(query).unflatten(2, (*points, 2))
+        locations = self._locations(reference_points, offsets, spatial_shapes)
         attended = ms_deform_attn(
             pixels.unflatten(2, (self.num_heads, -1)),
             spatial_shapes,
-            level_start_index,
-            self._locations(reference_points, offsets, spatial_shapes),
+            starts_if_whole(name, value, spatial_shapes, level_start_index),
+            locations,
             weights.unflatten(3, points[1:]),
         )
         output = self.output_proj(attended)

@@ -1,6 +1,8 @@
-"""The check of the levels' places in `value`, which needs their data and so belongs to the back ends."""
+"""The checks of the levels' places in `value`. They need the shapes' values, unlike the operator's own."""
 
 from torch import Tensor
+
+from ..._runtime.eager import has_values
 
 # Kernels count rows and columns in 32 bits, and the product of two sides must not overflow 64.
 LONGEST_SIDE = 2**31 - 1
@@ -20,3 +22,13 @@ def check_levels(value: Tensor, shapes: Tensor, starts: Tensor) -> None:
                 f"ms_deform_attn: every level must lie within the {value.shape[1]} pixels of value, got level {level}"
                 f" of shape ({height}, {width}) starting at {start}"
             )
+
+
+def starts_if_whole(op: str, value: Tensor, shapes: Tensor, starts: Tensor) -> Tensor:
+    """Refuse levels that do not add up to `value`. Where that cannot be read, give starts that lie beyond it."""
+    pixels = (shapes[:, 0] * shapes[:, 1]).sum()
+    if not (shapes.is_cpu and has_values(shapes)):
+        return starts.where(pixels == value.shape[1], starts + (value.shape[1] + 1))
+    if pixels != value.shape[1]:
+        raise ValueError(f"{op}: the levels must hold the {value.shape[1]} pixels of value, got {int(pixels)}")
+    return starts

@@ -8,7 +8,14 @@ from ..._runtime.autograd import Call
 from ..._runtime.checks import check_same_dtype, check_shape
 from ..._runtime.memory import Layout
 from ..._runtime.operator import operator
-from ..._sampling.boxes import across_images, bins_of, check_sampling_ratio, map_gradient_layout, pooled_layout
+from ..._sampling.boxes import (
+    across_images,
+    bins_of,
+    check_sampling_ratio,
+    images_of,
+    map_gradient_layout,
+    pooled_layout,
+)
 
 _NAME = "multilevel_roi_align"
 
@@ -25,6 +32,7 @@ _NAME = "multilevel_roi_align"
         {"rois": 0, "levels": 0, "output": 0},
         across_images("features", "levels", "output"),
     ],
+    check_values=images_of("features"),
 )
 def multilevel_roi_align(
     features: list[Tensor],
@@ -51,6 +59,7 @@ def multilevel_roi_align(
     constants=["levels"],
     linear_in=["grad_output"],
     folds=[{"grad_output": 1, "output": 1}, across_images("batch", "grad_output", "levels", "output")],
+    check_values=images_of("batch"),
 )
 def multilevel_roi_align_backward(
     grad_output: Tensor,

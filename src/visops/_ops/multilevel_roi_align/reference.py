@@ -21,7 +21,7 @@ def multilevel_roi_align(
     output.fill_(torch.nan)
     for level, boxes in _by_level(features, rois, levels, spatial_scales):
         y, x = align_axes(boxes, output_size, level, aligned)
-        sampling.pool(output, level, boxes, y, x, partial(align_band, sampling_ratio=sampling_ratio))
+        sampling.pool(output, level, boxes, y, x, partial(align_band, sampling_ratio=sampling_ratio), sampling_ratio)
 
 
 def multilevel_roi_align_backward(
@@ -39,7 +39,9 @@ def multilevel_roi_align_backward(
 ) -> None:
     for level, boxes in _by_level(grad_features, rois, levels, spatial_scales):
         y, x = align_axes(boxes, grad_output.shape[2:], level, aligned)
-        sampling.spread(level, grad_output, boxes, y, x, partial(align_band, sampling_ratio=sampling_ratio))
+        sampling.spread(
+            level, grad_output, boxes, y, x, partial(align_band, sampling_ratio=sampling_ratio), sampling_ratio
+        )
 
 
 def _by_level(

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from ..._runtime.checks import as_float, as_int, check_shape, check_tensor
-from ..._runtime.keywords import also_accepts
+from ..._runtime.eager import check_sizes_may_vary, has_values
+from ..._runtime.precision import call_as_given, side_by_side
 from . import op
 
 Array = TypeVar("Array", Tensor, np.ndarray)
 
 
-@also_accepts(iou_thr="iou_threshold")
 def nms(
     boxes: Array, scores: Array, iou_threshold: float, offset: int = 0, score_threshold: float = 0, max_num: int = -1
 ) -> tuple[Array, Array]:
@@ -37,7 +37,6 @@ def nms(
     return _like(boxes, dets), _like(boxes, indices)
 
 
-@also_accepts(iou_thr="iou_threshold")
 def soft_nms(
     boxes: Array,
     scores: Array,
@@ -133,12 +132,10 @@ def nms_match(dets: Array, iou_threshold: float) -> list[Array]:
     if rows.shape == (0,):
         return []
     indices, sizes = op.nms_match(rows, threshold)
-    if torch.compiler.is_dynamo_compiling():
-        torch._dynamo.graph_break("nms_match: the data decides how many groups there are")
+    _check_loop("nms_match", "groups", sizes)
     return [_like(dets, group) for group in indices.split(sizes[sizes > 0].tolist())]
 
 
-@also_accepts(iou_thr="iou_threshold")
 def _nms(
     boxes: Tensor,
     scores: Tensor,
@@ -148,7 +145,7 @@ def _nms(
     score_threshold: float = 0,
     max_num: int = -1,
 ) -> tuple[Tensor, Tensor]:
-    indices = op.kept_indices(
+    padded = op.nms(
         boxes,
         scores,
         labels,
@@ -157,10 +154,10 @@ def _nms(
         as_float("nms", "score_threshold", score_threshold),
         as_int("nms", "max_num", max_num),
     )
+    indices = op.without_padding("nms", padded)
     return _detections(boxes, scores.index_select(0, indices), indices), indices
 
 
-@also_accepts(iou_thr="iou_threshold")
 def _soft_nms(
     boxes: Tensor,
     scores: Tensor,
@@ -181,6 +178,7 @@ def _soft_nms(
         as_float("soft_nms", "min_score", min_score),
         method,
     )
+    check_sizes_may_vary("soft_nms", padded)
     kept = (padded >= 0).nonzero()[:, 0]
     return _detections(boxes, decayed_scores[kept], padded[kept]), padded[kept]
 
@@ -190,6 +188,7 @@ def _class_by_class(
 ) -> tuple[Tensor, Tensor]:
     if labels is None or len(labels) == 0:
         return suppress(boxes, scores, **settings)
+    _check_loop("batched_nms", "classes", labels)
     new_scores, survivors = [], []
     for label in labels.unique():
         members = (labels == label).nonzero()[:, 0]
@@ -197,12 +196,21 @@ def _class_by_class(
         new_scores.append(dets[:, -1])
         survivors.append(members[kept])
     indices, input_order = torch.cat(survivors).sort()
-    kept_scores, ranking = torch.cat(new_scores)[input_order].sort(descending=True, stable=True)
+    kept_scores, ranking = call_as_given(torch.cat, new_scores)[input_order].sort(descending=True, stable=True)
     return _detections(boxes, kept_scores, indices[ranking]), indices[ranking]
 
 
+def _check_loop(name: str, subject: str, tensor: Tensor) -> None:
+    """A graph would keep the number of steps that it was traced with."""
+    reason = f"{name}: the data decides how many {subject} there are, so no graph can hold this call"
+    if torch.compiler.is_dynamo_compiling():
+        torch._dynamo.graph_break(reason)
+    elif not has_values(tensor):
+        raise NotImplementedError(reason)
+
+
 def _detections(boxes: Tensor, kept_scores: Tensor, indices: Tensor) -> Tensor:
-    return torch.cat([boxes.index_select(0, indices), kept_scores.unsqueeze(1)], dim=1)
+    return side_by_side(boxes.index_select(0, indices), kept_scores.unsqueeze(1))
 
 
 def _as_tensor(array: Tensor | np.ndarray) -> Tensor:

@@ -1,11 +1,10 @@
 """How many boxes survive depends on the data, so these operators pad their results to one entry per box."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from ..._runtime.checks import check_float, check_shape
+from ..._runtime.eager import check_sizes_may_vary, is_plain
 from ..._runtime.memory import Layout
 from ..._runtime.operator import operator
 
@@ -32,13 +31,13 @@ def nms(
     return Layout(scores.shape, torch.int64)
 
 
-def kept_indices(*arguments: Any) -> Tensor:
-    """`nms` without the padding."""
-    padded = nms(*arguments)
-    if not torch.compiler.is_compiling() and padded.is_cpu and nms.needs_no_dispatch(arguments):
-        # PyTorch's indexing by a mask takes longer than suppressing a hundred boxes.
+def without_padding(op: str, padded: Tensor) -> Tensor:
+    """The indices before the -1s."""
+    if is_plain([padded]) and padded.is_cpu:
+        # PyTorch's indexing by a mask takes longer than suppressing a hundred boxes. NumPy's memory cannot be resized.
         entries = padded.numpy()
-        return torch.from_numpy(entries[entries >= 0])
+        return torch.from_numpy(entries[entries >= 0]).clone()
+    check_sizes_may_vary(op, padded)
     return padded[padded >= 0]
 
 

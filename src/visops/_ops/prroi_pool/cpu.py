@@ -42,6 +42,7 @@ def prroi_pool_backward_rois(
     grad_rois: Tensor, grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float
 ) -> Launch | None:
     if features.shape[1] == 0:
+        check_images("prroi_pool", rois, features.shape[0])
         grad_rois.zero_()
         return None
     rule = Rule(_frame, _plan, _blank_slopes, _slope_tap)

@@ -7,7 +7,7 @@ from ..._runtime.autograd import Call
 from ..._runtime.checks import check_same_dtype, check_shape
 from ..._runtime.memory import Layout
 from ..._runtime.operator import operator
-from ..._sampling.boxes import across_images, bins_of, map_arguments, map_gradient_layout, pooled_layout
+from ..._sampling.boxes import across_images, bins_of, images_of, map_arguments, map_gradient_layout, pooled_layout
 
 
 @operator(
@@ -16,6 +16,7 @@ from ..._sampling.boxes import across_images, bins_of, map_arguments, map_gradie
     linear_in=["features"],
     autocast=["features"],
     folds=[{"features": 1, "output": 1}, {"rois": 0, "output": 0}, across_images("features", "output")],
+    check_values=images_of("features"),
 )
 def prroi_pool(features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float) -> Layout:
     return pooled_layout("prroi_pool", features, rois, output_size, spatial_scale)
@@ -26,6 +27,7 @@ def prroi_pool(features: Tensor, rois: Tensor, output_size: Sequence[int], spati
     saves=["grad_output", "rois"],
     linear_in=["grad_output"],
     folds=[{"grad_output": 1, "output": 1}, across_images("map_size", "grad_output", "output")],
+    check_values=images_of("map_size"),
 )
 def prroi_pool_backward(
     grad_output: Tensor, rois: Tensor, map_size: Sequence[int], channels_last: bool, spatial_scale: float

@@ -43,7 +43,7 @@ def prroi_pool_backward(
 ) -> None:
     boxes = scale_boxes("prroi_pool", grad_features, rois, spatial_scale)
     y, x = box_axes(boxes, grad_output.shape[2:], grad_features)
-    sampling.spread(grad_features, grad_output, boxes, y, x, band, accumulate)
+    sampling.spread(grad_features, grad_output, boxes, y, x, band, accumulate=accumulate)
 
 
 def prroi_pool_backward_rois(
@@ -51,11 +51,13 @@ def prroi_pool_backward_rois(
 ) -> None:
     boxes = scale_boxes("prroi_pool", features, rois, spatial_scale)
     y, x = box_axes(boxes, grad_output.shape[2:], features)
-    grad_rois.zero_()
-    for chunk in sampling.band_chunks(y, x, features.shape[1]):
-        rows, columns = _tents(y.take(chunk)), _tents(x.take(chunk))
-        patches = features.permute(0, 2, 3, 1)[sampling.patch_index(boxes.images[chunk], rows.pixels, columns.pixels)]
-        grad = grad_output[boxes.rows[chunk]].permute(0, 2, 3, 1).to(sum_dtype(features.dtype))
+    total = boxes.x1.new_zeros(rois.shape)
+    for tile in sampling.tiles(boxes, y, x, features.shape[1]):
+        if not tile.on_map:
+            continue
+        rows, columns = _tents(tile.y), _tents(tile.x)
+        patches = tile.patches(features, rows.pixels, columns.pixels)
+        grad = grad_output[tile.place].permute(0, 2, 3, 1).to(sum_dtype(features.dtype))
         by_weight = (patches * grad[:, :, :, None, None]).sum(dim=5)
         slopes = (
             outer(rows.weights, columns.by_start),
@@ -63,8 +65,8 @@ def prroi_pool_backward_rois(
             outer(rows.weights, columns.by_end),
             outer(rows.by_end, columns.weights),
         )
-        by_corner = torch.stack([weigh(slope, by_weight).flatten(1).sum(dim=1) for slope in slopes], dim=1)
-        grad_rois[boxes.rows[chunk], 1:] = (by_corner * sampling.as_float32(spatial_scale)).to(grad_rois.dtype)
+        total[tile.rows, 1:] += torch.stack([weigh(slope, by_weight).flatten(1).sum(dim=1) for slope in slopes], dim=1)
+    grad_rois.copy_(total * sampling.as_float32(spatial_scale))
 
 
 def box_axes(boxes: ScaledBoxes, bins: Sequence[int], feature_map: Tensor) -> tuple[Axis, Axis]:

@@ -1,7 +1,6 @@
 from torch import Tensor, nn
 
 from ..._runtime.checks import as_float, as_int, as_pair
-from ..._runtime.keywords import also_accepts
 from ..._sampling.boxes import Boxes, as_rois
 from . import op
 
@@ -51,7 +50,6 @@ def roi_align(
 class RoIAlign(nn.Module):
     """`roi_align` with stored settings. `use_torchvision` is accepted for mmcv's configs and changes nothing."""
 
-    @also_accepts(out_size="output_size", sample_num="sampling_ratio")
     def __init__(
         self,
         output_size: int | tuple[int, int],

@@ -12,6 +12,7 @@ from ..._sampling.boxes import (
     bins_of,
     check_sampling_ratio,
     geometry_dtype,
+    images_of,
     map_arguments,
     map_gradient_layout,
     pooled_layout,
@@ -27,6 +28,7 @@ _ARGUMENTS = "(Tensor input, Tensor rois, int[2] output_size, float spatial_scal
     linear_in=["input"],
     autocast=["input"],
     folds=[{"input": 1, "output": 1}, {"rois": 0, "output": 0}, across_images("input", "output")],
+    check_values=images_of("input"),
 )
 def roi_align(
     input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
@@ -41,6 +43,7 @@ def roi_align(
     saves=["rois"],
     linear_in=["grad_output"],
     folds=[{"grad_output": 1, "output": 1}, across_images("map_size", "grad_output", "output")],
+    check_values=images_of("map_size"),
 )
 def roi_align_backward(
     grad_output: Tensor,
@@ -65,6 +68,7 @@ def roi_align_backward(
         {"rois": 0, "output": 0, "winner_y": 0, "winner_x": 0},
         across_images("input", "output", "winner_y", "winner_x"),
     ],
+    check_values=images_of("input"),
 )
 def roi_align_max(
     input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
@@ -88,6 +92,7 @@ def roi_align_max(
         {"grad_output": 1, "winner_y": 1, "winner_x": 1, "output": 1},
         across_images("map_size", "grad_output", "winner_y", "winner_x", "output"),
     ],
+    check_values=images_of("map_size"),
 )
 def roi_align_max_backward(
     grad_output: Tensor, rois: Tensor, winner_y: Tensor, winner_x: Tensor, map_size: Sequence[int], channels_last: bool

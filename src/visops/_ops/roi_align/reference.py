@@ -21,7 +21,7 @@ def roi_align(
     boxes = scale_boxes("roi_align", input, rois, spatial_scale)
     y, x = align_axes(boxes, output_size, input, aligned)
     output.fill_(torch.nan)
-    sampling.pool(output, input, boxes, y, x, partial(align_band, sampling_ratio=sampling_ratio))
+    sampling.pool(output, input, boxes, y, x, partial(align_band, sampling_ratio=sampling_ratio), sampling_ratio)
 
 
 def roi_align_backward(
@@ -38,7 +38,7 @@ def roi_align_backward(
     boxes = scale_boxes("roi_align", grad_input, rois, spatial_scale)
     y, x = align_axes(boxes, grad_output.shape[2:], grad_input, aligned)
     band = partial(align_band, sampling_ratio=sampling_ratio)
-    sampling.spread(grad_input, grad_output, boxes, y, x, band, accumulate)
+    sampling.spread(grad_input, grad_output, boxes, y, x, band, sampling_ratio, accumulate)
 
 
 def roi_align_max(
@@ -57,12 +57,12 @@ def roi_align_max(
     output.fill_(torch.nan)
     winner_y.fill_(-1)
     winner_x.fill_(-1)
-    columns = x.band_width().fill_(sampling_ratio) if sampling_ratio > 0 else x.band_width()
-    for chunk in sampling.chunks(torch.ones_like(columns), columns, 4 * output[0].numel()):
-        ys, xs = align_samples(y.take(chunk), sampling_ratio), align_samples(x.take(chunk), sampling_ratio)
-        results = _largest_samples(input, boxes.images[chunk], ys, xs)
+    for tile in sampling.tiles(boxes, y, x, input.shape[1], sampling_ratio, visits_samples=True):
+        # Off the map all samples are 0, so the first wins.
+        ys, xs = (align_samples(axis, sampling_ratio, first_only=not tile.on_map) for axis in (tile.y, tile.x))
+        results = _largest_samples(input[:, tile.channels], tile.images, ys, xs)
         for target, result in zip((output, winner_y, winner_x), results, strict=True):
-            target[boxes.rows[chunk]] = result.permute(0, 3, 1, 2).to(target.dtype)
+            target[tile.place] = result.permute(0, 3, 1, 2).to(target.dtype)
 
 
 def roi_align_max_backward(
@@ -77,12 +77,9 @@ def roi_align_max_backward(
 ) -> None:
     boxes = scale_boxes("roi_align", grad_input, rois, 1.0)
     total = grad_input.new_zeros(grad_input.shape, dtype=sum_dtype(grad_input.dtype))
-    channels = torch.arange(total.shape[1], device=total.device)[:, None, None]
-    step = max(1, sampling.CHUNK // 8 // grad_output.shape[1:].numel())
-    for rows, images in zip(boxes.rows.split(step), boxes.images.split(step), strict=True):
-        for y, x, weight in _winner_corners(winner_y[rows], winner_x[rows], total):
-            shares = sampling.weigh(weight, grad_output[rows])
-            total.index_put_((images[:, None, None, None], channels, y, x), shares, accumulate=True)
+    for place, images, channels in sampling.winner_blocks(boxes, grad_output.shape):
+        for y, x, weight in _winner_corners(winner_y[place], winner_x[place], total):
+            total.index_put_((images, channels, y, x), sampling.weigh(weight, grad_output[place]), accumulate=True)
     sampling.store(grad_input, total, accumulate)
 
 
@@ -98,25 +95,17 @@ def read_winners(input: Tensor, rois: Tensor, winner_y: Tensor, winner_x: Tensor
 
 
 def _largest_samples(input: Tensor, images: Tensor, ys: Samples, xs: Samples) -> tuple[Tensor, Tensor, Tensor]:
-    """Each bin's largest sample and its coordinates, as ``(boxes, Ph, Pw, C)``, one row of samples at a time."""
-    pixels, images = input.permute(0, 2, 3, 1), images[:, None, None, None]
-    x = xs.positions[:, None]
-    shape = (len(images), ys.positions.shape[1], x.shape[2], input.shape[1])
-    best = input.new_zeros(shape, dtype=sum_dtype(input.dtype))
-    best_y, best_x = x.new_full(shape, -1), x.new_full(shape, -1)
-    for row in range(ys.positions.shape[2]):
-        y = ys.positions[:, :, row, None, None]
-        first, *others = (
-            sampling.weigh(weight[..., None], pixels[images, pixel_y, pixel_x])
-            for pixel_y, pixel_x, weight in _corners(y, x, input)
-        )
-        values, column = sum(others, first).where(xs.exists[:, None, :, :, None], -torch.inf).max(dim=3)
-        exists = ys.exists[:, :, row, None, None] & xs.exists[:, None, :, :1]
-        wins = exists & ((values > best) | (values.isnan() & ~best.isnan()) | (row == 0))
-        row_x = x.expand(*shape[:3], -1).gather(3, column)
-        row_x = row_x.where((y != -1) | (row_x != -1), 0)
-        best, best_y, best_x = values.where(wins, best), y.where(wins, best_y), row_x.where(wins, best_x)
-    return best, best_y, best_x
+    """Each bin's largest sample and its coordinates, as ``(boxes, Ph, Pw, C)``."""
+    images, y, x = sampling.patch_index(images, ys.positions, xs.positions)
+    exists = sampling.outer(ys.exists, xs.exists)
+    first, *others = (
+        sampling.weigh(weight[..., None], input.permute(0, 2, 3, 1)[images, pixel_y, pixel_x])
+        for pixel_y, pixel_x, weight in _corners(y, x, input)
+    )
+    best, place = sum(others, first).where(exists[..., None], -torch.inf).flatten(3, 4).max(dim=3)
+    best_y, best_x = (positions.expand_as(exists).flatten(3, 4).gather(3, place) for positions in (y, x))
+    best_x, filled = best_x.where((best_y != -1) | (best_x != -1), 0), exists[..., 0, :1]
+    return best.where(filled, 0), best_y.where(filled, -1), best_x.where(filled, -1)
 
 
 def _corners(y: Tensor, x: Tensor, feature_map: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

@@ -8,7 +8,7 @@ from ..._runtime.autograd import Call
 from ..._runtime.checks import check_shape
 from ..._runtime.memory import Layout
 from ..._runtime.operator import operator
-from ..._sampling.boxes import across_images, map_arguments, map_gradient_layout, pooled_layout
+from ..._sampling.boxes import across_images, images_of, map_arguments, map_gradient_layout, pooled_layout
 from . import reference
 
 
@@ -23,6 +23,7 @@ from . import reference
         {"rois": 0, "output": 0, "argmax": 0},
         across_images("input", "output", "argmax"),
     ],
+    check_values=images_of("input"),
 )
 def roi_pool(
     input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, caffe_bins: bool
@@ -41,11 +42,12 @@ def roi_pool(
     constants=["rois", "argmax"],
     linear_in=["grad_output"],
     folds=[{"grad_output": 1, "argmax": 1, "output": 1}, across_images("map_size", "grad_output", "argmax", "output")],
+    check_values=images_of("map_size"),
 )
 def roi_pool_backward(
     grad_output: Tensor, rois: Tensor, argmax: Tensor, map_size: Sequence[int], channels_last: bool
 ) -> Layout:
-    """An `argmax` outside the map raises on the CPU, and adds nothing on a GPU."""
+    """An `argmax` outside the map raises on the CPU, and adds nothing on a GPU. That of a NaN box is not read."""
     layout = map_gradient_layout("roi_pool", grad_output, rois, map_size, channels_last)
     check_shape("roi_pool", "argmax", argmax, *grad_output.shape)
     if argmax.dtype not in (torch.int32, torch.int64):

@@ -24,14 +24,17 @@ def roi_pool(
     x = box_axis(boxes.x1, boxes.x2, output_size[1], width, caffe_bins)
     output.fill_(torch.nan)
     argmax.fill_(-1)
-    for chunk in sampling.band_chunks(y, x, channels):
-        (rows, has_rows), (columns, has_columns) = cells(y.take(chunk), caffe_bins), cells(x.take(chunk), caffe_bins)
-        images, ys, xs = sampling.patch_index(boxes.images[chunk], rows, columns)
-        largest, place = input.permute(0, 2, 3, 1)[images, ys, xs].flatten(3, 4).max(dim=3)
+    for tile in sampling.tiles(boxes, y, x, channels):
+        if not tile.on_map:
+            output[tile.place] = 0
+            continue
+        (rows, has_rows), (columns, has_columns) = cells(tile.y, caffe_bins), cells(tile.x, caffe_bins)
+        _, ys, xs = sampling.patch_index(tile.images, rows, columns)
+        largest, place = tile.patches(input, rows, columns).flatten(3, 4).max(dim=3)
         pixel = (ys * width + xs).flatten(3, 4).gather(3, place)
         filled = has_rows[:, :, None, None] & has_columns[:, None, :, None]
-        output[boxes.rows[chunk]] = largest.where(filled, 0).permute(0, 3, 1, 2)
-        argmax[boxes.rows[chunk]] = pixel.where(filled, -1).permute(0, 3, 1, 2).to(argmax.dtype)
+        output[tile.place] = largest.where(filled, 0).permute(0, 3, 1, 2)
+        argmax[tile.place] = pixel.where(filled, -1).permute(0, 3, 1, 2).to(argmax.dtype)
 
 
 def roi_pool_backward(
@@ -45,16 +48,14 @@ def roi_pool_backward(
 ) -> None:
     batch, channels, height, width = grad_input.shape
     boxes = scale_boxes("roi_pool", grad_input, rois, 1.0)
-    if argmax.is_cpu:
-        check_argmax(argmax, height * width)
     total = grad_input.new_zeros((batch, channels, height * width), dtype=sum_dtype(grad_input.dtype))
-    channel = torch.arange(channels, device=total.device)[:, None, None]
-    step = max(1, sampling.CHUNK // 8 // grad_output.shape[1:].numel())
-    for rows, images in zip(boxes.rows.split(step), boxes.images.split(step), strict=True):
-        pixel = argmax[rows].long()
+    for place, images, planes in sampling.winner_blocks(boxes, grad_output.shape):
+        pixel = argmax[place].long()
+        if pixel.is_cpu:
+            check_argmax(pixel, height * width)
         won = (pixel >= 0) & (pixel < height * width)
-        shares = grad_output[rows].to(total.dtype).where(won, 0)
-        total.index_put_((images[:, None, None, None], channel, pixel.where(won, 0)), shares, accumulate=True)
+        shares = grad_output[place].to(total.dtype).where(won, 0)
+        total.index_put_((images, planes, pixel.where(won, 0)), shares, accumulate=True)
     sampling.store(grad_input, total.view(grad_input.shape), accumulate)
 
 

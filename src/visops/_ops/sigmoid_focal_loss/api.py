@@ -1,3 +1,5 @@
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -31,11 +33,23 @@ def sigmoid_focal_loss(
     Returns:
         ``(N, C)`` losses for ``"none"``, and otherwise one number, which is 0 if there are no rows.
     """
+    return op.sigmoid_focal_loss(*operands(input, target, gamma, alpha, weight, reduction))
+
+
+def operands(
+    input: Tensor,
+    target: Tensor,
+    gamma: float = 2.0,
+    alpha: float = 0.25,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+) -> tuple[Any, ...]:
+    """The arguments of `sigmoid_focal_loss`, as its operator takes them."""
     check_tensor("sigmoid_focal_loss", "input", input)
     if input.dtype in (torch.float16, torch.bfloat16) and torch._C._is_any_autocast_enabled():
         input = input.float()
     settings = as_float("sigmoid_focal_loss", "gamma", gamma), as_float("sigmoid_focal_loss", "alpha", alpha)
-    return op.sigmoid_focal_loss(input, target, weight, *settings, reduction)
+    return input, target, weight, *settings, reduction
 
 
 class SigmoidFocalLoss(nn.Module):

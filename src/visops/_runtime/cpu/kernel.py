@@ -1,9 +1,6 @@
 """A kernel, compiled when it first meets each combination of argument types."""
 
 import gc
-import os
-import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FunctionType
@@ -14,16 +11,12 @@ import numba
 from numba.core import registry
 from numba.core.compiler_lock import global_compiler_lock
 
+from .. import forking
 from . import assemble, cache, target
 from .arguments import expanded, flatten, numba_type, parts, word_format
 from .launch import Code, Launch
 
-_compiling = threading.RLock()
-if sys.platform != "win32":
-    # A child forked in the middle of a compilation would inherit its locks, held for ever.
-    os.register_at_fork(
-        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
-    )
+forking.wait_for(global_compiler_lock)
 
 
 class Kernel:
@@ -43,7 +36,7 @@ class Kernel:
         return Launch(self._variants.get(kinds) or self._compile(kinds), items, words, tables)
 
     def _compile(self, kinds: tuple[Any, ...]) -> Code:
-        with _compiling:
+        with forking.first_call:
             if kinds not in self._variants:
                 spelled_out = expanded(kinds)
                 pieces = list(parts((self._function, spelled_out)))

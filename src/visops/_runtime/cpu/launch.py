@@ -1,19 +1,41 @@
 """Running compiled code on PyTorch's own threads."""
 
 import ctypes
+import functools
+import os
 import struct
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .. import forking
 from . import task
 
 # Part of PyTorch's stable C interface. It obeys torch.set_num_threads and starts no second pool.
-_parallel_for = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__).torch_parallel_for
-_parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
+_torch_parallel_for = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__).torch_parallel_for
+_torch_parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
+
+
+@functools.cache
+def _new_thread(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, "visops")
+
+
+def _from_a_new_thread(*arguments: int) -> None:
+    """OpenMP keeps a pool for each calling thread, so one that was made after the fork has no dead workers."""
+    run = _new_thread(os.getpid()).submit(_torch_parallel_for, *arguments)
+    try:
+        run.result()
+    finally:
+        # An interrupt must not free the tensors under the kernel.
+        run.result()
+
+
+_parallel_for: Callable[..., Any] = _from_a_new_thread if forking.MAY_HAVE_DEAD_THREADS else _torch_parallel_for
 
 
 class Code:

@@ -17,13 +17,28 @@ from ..._runtime.memory import Layout
 
 @triton.jit
 def locate(
-    y: tl.tensor, x: tl.tensor, height: tl.tensor, width: tl.tensor, scale: tl.tensor, live: tl.tensor
+    y: tl.tensor,
+    x: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    scale: tl.tensor,
+    live: tl.tensor,
+    KEEPS_NAN: tl.constexpr = False,
+    TAKES_EDGE: tl.constexpr = False,
 ) -> tl.tuple:
     """Points: the pixel above and left of each, the distances from it, its factor, and which corners are inside."""
-    near = live & (y > -1) & (y < height) & (x > -1) & (x < width)
-    y, x = tl.where(near, y, 0), tl.where(near, x, 0)
+    if TAKES_EDGE:
+        near = live & (y >= -1) & (y < height) & (x >= -1) & (x < width)
+    else:
+        near = live & (y > -1) & (y < height) & (x > -1) & (x < width)
+    counted = near
+    if KEEPS_NAN:
+        counted |= live & ~((y <= -1) | (y >= height) | (x <= -1) | (x >= width))
+    y, x = tl.where(counted, y, 0), tl.where(counted, x, 0)
     top, left = tl.floor(y), tl.floor(x)
     dy, dx = y - top, x - left
+    if KEEPS_NAN:
+        top, left = tl.where(near, top, 0), tl.where(near, left, 0)
     top, left = top.to(tl.int32), left.to(tl.int32)
     upper, lower, has_left, has_right = near & (top >= 0), near & (top < height - 1), left >= 0, left < width - 1
     inside = upper & has_left, upper & has_right, lower & has_left, lower & has_right

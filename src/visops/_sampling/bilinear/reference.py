@@ -13,6 +13,7 @@ class Points(NamedTuple):
 
     rows: Tensor
     inside: Tensor
+    counted: Tensor  # Those inside, and all four around a NaN that is kept.
     weights: Tensor
     y_slopes: Tensor
     x_slopes: Tensor
@@ -29,27 +30,38 @@ class Points(NamedTuple):
 
     def gradients(self, table: Tensor, grad_samples: Tensor, scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The gradients of `sample` for the points' y, x and scale."""
-        dots = (self._pixels(table) * grad_samples[..., None, :]).sum(dim=-1)
+        dots = (self._pixels(table) * grad_samples[..., None, :]).sum(dim=-1).where(self.inside, 0)
         factors = self.y_slopes * scale[..., None], self.x_slopes * scale[..., None], self.weights
-        grad_y, grad_x, grad_scale = ((dots * factor).where(self.inside, 0).sum(dim=-1) for factor in factors)
+        grad_y, grad_x, grad_scale = ((dots * factor).where(self.counted, 0).sum(dim=-1) for factor in factors)
         return grad_y, grad_x, grad_scale
 
     def _pixels(self, table: Tensor) -> Tensor:
         return table[self.rows].to(sum_dtype(table.dtype)).where(self.inside[..., None], 0)
 
     def _scaled_weights(self, scale: Tensor) -> Tensor:
-        return (self.weights * scale[..., None]).where(self.inside, 0)
+        return (self.weights * scale[..., None]).where(self.counted, 0)
 
 
-def locate(y: Tensor, x: Tensor, height: Tensor | int, width: Tensor | int, first_row: Tensor, pitch: int) -> Points:
+def locate(
+    y: Tensor,
+    x: Tensor,
+    height: Tensor | int,
+    width: Tensor | int,
+    first_row: Tensor,
+    pitch: int,
+    keeps_nan: bool = False,
+    takes_edge: bool = False,
+) -> Points:
     """Points on maps whose pixel ``(h, w)`` is row ``first_row + (h * width + w) * pitch`` of the table."""
-    on_map = (y > -1) & (y < height) & (x > -1) & (x < width)
-    y, x = y.where(on_map, 0), x.where(on_map, 0)
-    top, left = y.floor(), x.floor()
+    before = (y < -1) | (x < -1) if takes_edge else (y <= -1) | (x <= -1)
+    near, is_nan = ~(before | (y >= height) | (x >= width)), y.isnan() | x.isnan()
+    on_map, lost = near & ~is_nan, near & is_nan & keeps_nan
+    y, x = y.where(on_map | lost, 0), x.where(on_map | lost, 0)
+    top, left = y.nan_to_num().floor(), x.nan_to_num().floor()
     corners = []
     for h, y_weight, y_sign in ((top.long(), 1 - (y - top), -1), (top.long() + 1, y - top, 1)):
         for w, x_weight, x_sign in ((left.long(), 1 - (x - left), -1), (left.long() + 1, x - left, 1)):
             inside = on_map & (h >= 0) & (h < height) & (w >= 0) & (w < width)
             row = (first_row + (h * width + w) * pitch).where(inside, 0)
-            corners.append((row, inside, y_weight * x_weight, y_sign * x_weight, x_sign * y_weight))
+            corners.append((row, inside, inside | lost, y_weight * x_weight, y_sign * x_weight, x_sign * y_weight))
     return Points(*(torch.stack(field, dim=-1) for field in zip(*corners, strict=True)))

@@ -5,22 +5,33 @@ import sys
 
 import _visops_hook
 
+from . import _repairing
+
 __all__ = ["install"]
 
 
-def install() -> None:
-    """Supply ``mmcv._ext`` to a vendored copy of mmcv, such as ControlNet's. Call it before that copy is imported.
+def install(package: str = "mmcv") -> None:
+    """Supply ``_ext`` to a vendored copy of mmcv, such as ControlNet's, and repair its wrappers.
 
-    An installed mmcv or mmcv-lite needs no call. A compiled ``mmcv._ext`` is left in place, and with ``VISOPS_MMCV=0``
-    this does nothing.
+    Call it before that copy's ``ops`` is imported. An installed mmcv or mmcv-lite needs no call, unless Python skipped
+    the start-up hook. A compiled ``_ext`` is left in place, and with ``VISOPS_MMCV=0`` this does nothing.
+
+    Args:
+        package: The name by which the copy is imported, such as ``"annotator.uniformer.mmcv"``. It may be left out
+            if it ends in ``mmcv`` and the copy asks for the top-level ``mmcv._ext``, as an unedited one does.
     """
-    name = _visops_hook.EXTENSION
-    if name in sys.modules or "mmcv" in sys.modules or importlib.util.find_spec("mmcv"):
-        return  # Python looks inside that package first, and then asks the hook.
-    spec = _visops_hook.importer.find_spec(name)
-    if spec is not None:
+    if not (isinstance(package, str) and all(part.isidentifier() for part in package.split("."))):
+        raise ValueError(f"visops.compat.mmcv.install: package must be a dotted module name, got {package!r}")
+    spec = _visops_hook.importer.find_spec("mmcv._ext")
+    if spec is None:
+        return
+    if late := _repairing.unrepaired(package):
+        raise RuntimeError(f"visops.compat.mmcv.install: call it before {package}.ops is imported, got {late[0]} first")
+    _visops_hook.SUPPLIED.add(f"{package}._ext")
+    _repairing.start(package)
+    if spec.name not in sys.modules and "mmcv" not in sys.modules and not importlib.util.find_spec("mmcv"):
         # The copies call import_module, which needs no parent for a loaded module. A made-up top-level mmcv would
         # mislead code that tests for the real one.
         extension = importlib.util.module_from_spec(spec)
         _visops_hook.importer.exec_module(extension)
-        sys.modules[name] = extension
+        sys.modules[spec.name] = extension

@@ -1,13 +1,16 @@
 from torch import Tensor
 
-from ..._ops.deform_conv2d.api import modulated_deform_conv2d
+from ..._ops.deform_conv2d.api import as_settings, in_one_dtype
+from ..._ops.deform_conv2d.op import deform_conv2d_inclusive
 from ..._runtime.checks import check_shape, check_tensor
 from ..._runtime.memory import sum_dtype
-from .._precision import call_as_given, is_autocast
+from ..._runtime.precision import call_as_given, is_autocast
+from .._fx import leaf
 
 _NAME = "deform_conv2d"
 
 
+@leaf
 def deform_conv2d(
     input: Tensor,
     offset: Tensor,
@@ -18,7 +21,10 @@ def deform_conv2d(
     dilation: int | tuple[int, int] = (1, 1),
     mask: Tensor | None = None,
 ) -> Tensor:
-    """`visops.modulated_deform_conv2d`, with both group counts read from the shapes."""
+    """`visops.modulated_deform_conv2d`, with both group counts read from the shapes.
+
+    As in torchvision, a sample at exactly -1 has a gradient in its offset, and a NaN offset gives NaN.
+    """
     for name, tensor in (("input", input), ("offset", offset), ("weight", weight)):
         check_tensor(_NAME, name, tensor)
     check_shape(_NAME, "input", input, "N", "C", "H", "W")
@@ -32,8 +38,9 @@ def deform_conv2d(
         # torchvision computes in float32 then, whatever mixture it is given, and returns the input's dtype.
         input, weight = input.to(sum_dtype(dtype)), weight.to(sum_dtype(weight.dtype))
         bias = None if bias is None else bias.to(sum_dtype(bias.dtype))
-    settings = stride, padding, dilation, groups, deform_groups
-    return call_as_given(modulated_deform_conv2d, input, offset, mask, weight, bias, *settings).to(dtype).contiguous()
+    operands = input, *in_one_dtype(_NAME, offset, mask), weight, bias
+    settings = as_settings(_NAME, padding, stride, dilation, groups, deform_groups)
+    return call_as_given(deform_conv2d_inclusive, *operands, *settings).to(dtype).contiguous()
 
 
 def _count(channels: int, per_group: int) -> int:

@@ -5,15 +5,23 @@ from torch import Tensor
 
 from ..._ops.nms import op
 from ..._runtime.checks import as_float, check_tensor
+from ..._runtime.eager import has_values
+from .._fx import leaf
 
 
+@leaf
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     """The indices that `visops.nms` keeps."""
     return _kept(boxes, scores, None, iou_threshold)
 
 
+@leaf
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
     """The indices that `visops.batched_nms` keeps."""
+    check_tensor("batched_nms", "boxes", boxes)
+    # torchvision looks at nothing else if there are no boxes. A graph must serve any count, so it takes no short cut.
+    if has_values(boxes) and boxes.numel() == 0:
+        return boxes.new_empty(0, dtype=torch.int64)
     check_tensor("batched_nms", "idxs", idxs)
     return _kept(boxes, scores, idxs.long(), iou_threshold)
 
@@ -25,4 +33,4 @@ def _kept(boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: f
         # torchvision's CPU code compares a float32 overlap with the unrounded threshold: so round that down.
         fraction, exponent = math.frexp(threshold)
         threshold = math.ldexp(math.floor(fraction * 2**24), exponent - 24)
-    return op.kept_indices(boxes, scores, labels, threshold, 0, 0.0, -1)
+    return op.without_padding("nms", op.nms(boxes, scores, labels, threshold, 0, 0.0, -1))

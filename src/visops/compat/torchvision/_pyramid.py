@@ -1,13 +1,16 @@
+import functools
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 from torchvision.ops import poolers
 
 from ..._ops.multilevel_roi_align import op
-from ..._runtime.checks import as_pair, check_shape, check_tensor
+from ..._runtime.checks import as_int, as_pair, check_shape, check_tensor
+from ..._runtime.precision import call_as_given, side_by_side
 from ..._sampling.boxes import COORDINATE_LIMIT, as_rois
-from .._precision import call_as_given
+from .._fx import tracer_of
 
 _NAME = "MultiScaleRoIAlign"
 
@@ -22,6 +25,10 @@ class MultiScaleRoIAlign(poolers.MultiScaleRoIAlign):
     map_levels: poolers.LevelMapper | None
 
     def forward(self, x: dict[str, Tensor], boxes: list[Tensor], image_shapes: list[tuple[int, int]]) -> Tensor:
+        if tracer := tracer_of([x, boxes]):
+            settings = self.featmap_names, self.output_size, self.sampling_ratio
+            canonical = {"canonical_scale": self.canonical_scale, "canonical_level": self.canonical_level}
+            return tracer.create_proxy("call_function", _pool_pyramid, (x, boxes, image_shapes, *settings), canonical)
         features = [level for name, level in x.items() if name in self.featmap_names]
         if not features:
             raise ValueError(f"{_NAME}: x must hold one of the maps {self.featmap_names}, got {list(x)}")
@@ -39,8 +46,20 @@ class MultiScaleRoIAlign(poolers.MultiScaleRoIAlign):
         else:
             levels = self.map_levels([rois[:, 1:]])
             rois = _drop_levelless(rois, levels, len(features))
-        settings = as_pair(_NAME, "output_size", self.output_size), self.scales, self.sampling_ratio, False
-        return call_as_given(op.multilevel_roi_align, features, rois, levels, *settings).contiguous()
+        ratio = as_int(_NAME, "sampling_ratio", self.sampling_ratio)
+        settings = as_pair(_NAME, "output_size", self.output_size), self.scales, ratio, False
+        dtype = features[0].dtype
+        if any(level.dtype != dtype for level in features):
+            # As under autocast. torchvision pools each level in its own precision, and returns the first one's dtype.
+            widest = functools.reduce(torch.promote_types, [level.dtype for level in features])
+            features = [level.to(widest) for level in features]
+        return call_as_given(op.multilevel_roi_align, features, rois, levels, *settings).to(dtype).contiguous()
+
+
+def _pool_pyramid(
+    x: dict[str, Tensor], boxes: list[Tensor], image_shapes: list[tuple[int, int]], *settings: Any, **canonical: int
+) -> Tensor:
+    return MultiScaleRoIAlign(*settings, **canonical)(x, boxes, image_shapes)
 
 
 def _scales(features: list[Tensor], image_shapes: list[tuple[int, int]]) -> list[float]:
@@ -56,4 +75,4 @@ def _drop_levelless(rois: Tensor, levels: Tensor, count: int) -> Tensor:
     corners = rois[:, 1:]
     negative = (corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1]) < 0
     dropped = (negative | (levels >= count))[:, None] & corners.isfinite()
-    return torch.cat([rois[:, :1], corners.masked_fill(dropped, -COORDINATE_LIMIT)], dim=1)
+    return side_by_side(rois[:, :1], corners.masked_fill(dropped, -COORDINATE_LIMIT))

@@ -1,11 +1,15 @@
+import torch
 from torch import Tensor, nn
 
 from ..._ops.roi_align import api as align
 from ..._ops.roi_pool import api as pool
-from ..._sampling.boxes import Boxes
-from .._precision import call_as_given
+from ..._runtime.checks import as_float, check_tensor
+from ..._runtime.precision import call_as_given
+from ..._sampling.boxes import Boxes, as_rois, check_rois
+from .._fx import leaf
 
 
+@leaf
 def roi_align(
     input: Tensor,
     boxes: Boxes,
@@ -15,13 +19,25 @@ def roi_align(
     aligned: bool = False,
 ) -> Tensor:
     """Average `visops.roi_align`, unaligned by default."""
-    settings = output_size, spatial_scale, sampling_ratio, "avg", aligned
-    return call_as_given(align.roi_align, input, boxes, *settings).contiguous()
+    boxes, scale = _with_exact_scale("roi_align", input, boxes, spatial_scale)
+    return call_as_given(align.roi_align, input, boxes, output_size, scale, sampling_ratio, "avg", aligned).contiguous()
 
 
+@leaf
 def roi_pool(input: Tensor, boxes: Boxes, output_size: int | tuple[int, int], spatial_scale: float = 1.0) -> Tensor:
     """`visops.roi_pool` with ``bins="caffe"``."""
-    return call_as_given(pool.roi_pool, input, boxes, output_size, spatial_scale, bins="caffe").contiguous()
+    boxes, scale = _with_exact_scale("roi_pool", input, boxes, spatial_scale)
+    return call_as_given(pool.roi_pool, input, boxes, output_size, scale, bins="caffe").contiguous()
+
+
+def _with_exact_scale(op: str, input: Tensor, boxes: Boxes, spatial_scale: float) -> tuple[Boxes, float]:
+    """The operators round the scale to float32, as mmcv does. For a float64 map, torchvision's is a double."""
+    check_tensor(op, "input", input)
+    if input.dtype != torch.float64:
+        return boxes, spatial_scale
+    rois, scale = as_rois(op, input, boxes), as_float(op, "spatial_scale", spatial_scale)
+    check_rois(op, rois, scale)
+    return torch.cat([rois[:, :1].double(), rois[:, 1:].double() * scale], dim=1), 1.0
 
 
 class RoIAlign(nn.Module):

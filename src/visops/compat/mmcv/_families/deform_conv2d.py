@@ -82,7 +82,7 @@ def deform_conv_backward_parameters(
 ) -> None:
     _check_kernel("gradWeight", gradWeight, kH, kW)
     settings = (padH, padW), (dH, dW), (dilationH, dilationW), group, deformable_group
-    buffers = gradWeight, gradWeight.new_zeros(len(gradWeight))
+    buffers = gradWeight, gradWeight.new_zeros(gradWeight.shape[0])
     add(op.deform_conv2d_backward_weight, buffers, gradOutput, input, offset, None, (kH, kW), *settings, scale=scale)
 
 
@@ -141,9 +141,10 @@ def modulated_deform_conv_backward(
     _check_kernel("weight", weight, kernel_h, kernel_w)
     settings = (pad_h, pad_w), (stride_h, stride_w), (dilation_h, dilation_w), group, deformable_group
     operands = grad_output, input, offset, mask
-    add(op.deform_conv2d_backward_input, [grad_input, grad_offset, grad_mask], *operands, weight, *settings, only=0)
-    buffers = grad_weight, grad_bias if with_bias else weight.new_zeros(len(weight))
+    # This comes first because the other buffers have the operands' shapes, and so may be the operands.
+    buffers = grad_weight, grad_bias if with_bias else weight.new_zeros(weight.shape[0])
     add(op.deform_conv2d_backward_weight, buffers, *operands, (kernel_h, kernel_w), *settings)
+    add(op.deform_conv2d_backward_input, [grad_input, grad_offset, grad_mask], *operands, weight, *settings, only=0)
 
 
 def _check_kernel(name: str, weight: Tensor, height: int, width: int) -> None:

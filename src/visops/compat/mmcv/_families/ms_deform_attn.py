@@ -1,8 +1,8 @@
 from torch import Tensor
 
 from ...._ops.ms_deform_attn import op
+from ...._runtime.precision import call_as_given
 from ..._buffers import add
-from ..._precision import call_as_given
 
 
 def ms_deform_attn_forward(

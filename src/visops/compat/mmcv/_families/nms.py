@@ -2,11 +2,12 @@ from torch import Tensor
 
 from ...._ops.nms import api, op
 from ...._runtime.checks import check_tensor
-from ..._buffers import check_buffer
+from ...._runtime.precision import side_by_side
+from ..._buffers import check_buffer, outside_autograd
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
-    return op.kept_indices(boxes, scores, None, float(iou_threshold), offset, 0.0, -1)
+    return op.without_padding("nms", op.nms.call_under_onnx_rule(boxes, scores, None, iou_threshold, offset, 0.0, -1))
 
 
 def softnms(
@@ -23,9 +24,12 @@ def softnms(
         raise ValueError(f"soft_nms: method must be 0 (naive), 1 (linear) or 2 (gaussian), got {method!r}")
     check_tensor("soft_nms", "boxes", boxes)
     check_buffer("soft_nms", "dets", dets, (*boxes.shape[:1], 5), boxes)
-    kept, indices = api.soft_nms(boxes, scores, iou_threshold, sigma, min_score, op.SOFT_METHODS[method], offset)
-    dets[: len(kept)] = kept.detach()
-    return indices
+    with outside_autograd():
+        settings = iou_threshold, offset, sigma, min_score, op.SOFT_METHODS[method]
+        decayed_scores, padded = op.soft_nms.call_under_onnx_rule(boxes, scores, None, *settings)
+        kept = side_by_side(boxes[padded], decayed_scores[:, None].to(boxes.dtype))
+        dets.copy_(kept.where(padded[:, None] >= 0, dets))
+    return op.without_padding("soft_nms", padded)
 
 
 def nms_match(dets: Tensor, iou_threshold: float) -> list[list[int]]:

@@ -19,7 +19,7 @@ def roi_align_forward(
     pool_mode: int,
     aligned: bool,
 ) -> None:
-    args = input, rois, (aligned_height, aligned_width), float(spatial_scale), sampling_ratio, bool(aligned)
+    args = input, rois, (aligned_height, aligned_width), spatial_scale, sampling_ratio, aligned
     if _is_average(pool_mode):
         overwrite(op.roi_align, [output], *args)
         return
@@ -50,7 +50,7 @@ def roi_align_backward(
 ) -> None:
     check_bins("roi_align", grad_output, aligned_height, aligned_width)
     if _is_average(pool_mode):
-        settings = float(spatial_scale), sampling_ratio, bool(aligned)
+        settings = spatial_scale, sampling_ratio, aligned
         add_map_gradient(op.roi_align_backward, grad_input, (grad_output, rois), *settings)
         return
     check_tensor("roi_align", "rois", rois)

@@ -1,6 +1,7 @@
 from torch import Tensor
 
 from ...._ops.roi_pool import op
+from ...._runtime.onnx import refuse_torchscript_exporter
 from ..._buffers import add_map_gradient, check_bins, overwrite
 
 
@@ -13,7 +14,9 @@ def roi_pool_forward(
     pooled_width: int,
     spatial_scale: float,
 ) -> None:
-    overwrite(op.roi_pool, [output, argmax], input, rois, (pooled_height, pooled_width), float(spatial_scale), False)
+    # mmcv's ONNX rule is the MaxRoiPool node, whose bins are Caffe's.
+    refuse_torchscript_exporter("roi_pool")
+    overwrite(op.roi_pool, [output, argmax], input, rois, (pooled_height, pooled_width), spatial_scale, False)
 
 
 def roi_pool_backward(

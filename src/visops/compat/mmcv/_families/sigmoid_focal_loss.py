@@ -8,7 +8,7 @@ from ..._buffers import overwrite
 def sigmoid_focal_loss_forward(
     input: Tensor, target: Tensor, weight: Tensor, output: Tensor, gamma: float, alpha: float
 ) -> None:
-    overwrite(op.sigmoid_focal_loss, [output], input, target, _present(weight), float(gamma), float(alpha), "none")
+    overwrite(op.sigmoid_focal_loss, [output], input, target, _present(weight), gamma, alpha, "none")
 
 
 def sigmoid_focal_loss_backward(
@@ -16,7 +16,7 @@ def sigmoid_focal_loss_backward(
 ) -> None:
     """Each element's own derivative; the wrapper multiplies by the incoming gradient."""
     check_tensor("sigmoid_focal_loss", "input", input)
-    settings = float(gamma), float(alpha), "sum"
+    settings = gamma, alpha, "sum"
     overwrite(
         op.sigmoid_focal_loss_backward, [grad_input], input.new_ones(()), input, target, _present(weight), *settings
     )

@@ -1,0 +1,40 @@
+import functools
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+from torch import Tensor
+
+from ...._ops.nms import api
+
+_OURS = ("nms", "soft_nms")
+
+
+def _batched(module: ModuleType) -> None:
+    """It keeps classes apart by moving their boxes, which fails for negative coordinates and in half precision."""
+    theirs = {name: getattr(module, name, None) for name in _OURS}
+
+    @functools.wraps(module.batched_nms)
+    def batched_nms(
+        boxes: Tensor, scores: Tensor, idxs: Tensor, nms_cfg: Mapping[str, Any] | None, class_agnostic: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        if nms_cfg is not None:
+            nms_cfg = dict(nms_cfg)
+            kind = nms_cfg.get("type", "nms")
+            # Any other function, such as nms_rotated, gets one class at a time.
+            nms_cfg["type"] = function = getattr(module, kind, kind) if isinstance(kind, str) else kind
+            for name in _OURS:
+                if function is theirs[name]:
+                    nms_cfg = _with_current_keywords(nms_cfg) | {"type": name}
+        return api.batched_nms(boxes, scores, idxs, nms_cfg, class_agnostic)
+
+    module.batched_nms = batched_nms  # type: ignore[attr-defined]
+
+
+def _with_current_keywords(settings: dict[str, Any]) -> dict[str, Any]:
+    if "iou_thr" in settings and "iou_threshold" in settings:
+        raise TypeError("batched_nms: iou_thr is an old name of iou_threshold, got both")
+    return {"iou_threshold" if name == "iou_thr" else name: value for name, value in settings.items()}
+
+
+REPAIRS = {"batched_nms": _batched}

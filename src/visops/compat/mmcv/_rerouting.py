@@ -1,0 +1,48 @@
+"""The forward and backward of one of mmcv's autograd functions, from an operator and its own derivative rule.
+
+Replacing ``apply`` would be shorter, but ``torch.compile`` goes past it to these two methods.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from ..._runtime.autograd import Call, without_data
+from ..._runtime.operator import Operator
+from ..._runtime.precision import call_as_given
+
+
+def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: int) -> tuple[Any, Any]:
+    """A ``forward`` that returns the first output of ``op(*operands(*args))``, contiguous, and its ``backward``.
+
+    Args:
+        places: Where in `args` each differentiable input of the operator is. `operands` may only change its dtype.
+    """
+    saves, rule, output = op.derivatives.saves, op.derivatives.backward_rule, op.output_names[0]
+
+    def forward(ctx: Any, *args: Any) -> Tensor:
+        arguments = operands(*args)
+        values = op.by_name(arguments, call_as_given(op.call_under_onnx_rule, *arguments))
+        ctx.layouts = {name: without_data(value) for name, value in values.items()}
+        # A second derivative must reach the caller's tensors, not copies in another dtype.
+        given = {name: args[place] for name, place in places.items() if values[name] is not None}
+        ctx.save_for_backward(*[given.get(name, values[name]) for name in saves])
+        return values[output].contiguous()
+
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        values = dict(ctx.layouts)
+        for name, tensor in zip(saves, ctx.saved_tensors, strict=True):
+            values[name] = tensor if tensor is None else tensor.to(values[name].dtype)
+        wanted = ctx.needs_input_grad
+        needed = {place: name for name, place in places.items() if place < len(wanted) and wanted[place]}
+        call = Call(**values, needs=set(needed.values()))
+        gradients = call_as_given(lambda grad: rule(call, grad), grad)
+        return tuple(gradients[needed[place]] if place in needed else None for place in range(len(wanted)))
+
+    return forward, backward
+
+
+def reroute(function: Any, op: Operator, operands: Callable[..., tuple[Any, ...]], **places: int) -> None:
+    """Give those `methods` to one of mmcv's classes."""
+    function.forward, function.backward = map(staticmethod, methods(op, operands, **places))
