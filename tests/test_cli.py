@@ -78,7 +78,7 @@ def test_an_exif_rotation_is_applied(tmp_path):
         (["demo", "--out", "demo.txt"], "--out must end in one of .png"),
         (["demo", "cut.png", "--out", "cut.png"], "--out must not be the photo itself"),
         (["warmup", "carafe"], "a family must be one of .*roi_align.* got 'carafe'"),
-        (["warmup"], "cannot be written .* set VISOPS_CACHE_DIR"),
+        (["warmup"], "cannot be used .* set VISOPS_CACHE_DIR"),
     ],
 )
 def test_errors_are_one_line(arguments, message, tmp_path, monkeypatch):

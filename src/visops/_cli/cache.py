@@ -2,7 +2,7 @@
 
 import tempfile
 
-from .._runtime.cpu.cache import folder
+from .._runtime.cpu.cache import folder, safe_folder
 
 
 def summary() -> str:
@@ -13,8 +13,7 @@ def summary() -> str:
 def obstacle() -> str | None:
     """Why kernels cannot be saved, or None if they can."""
     try:
-        folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder()):
+        with tempfile.TemporaryFile(dir=safe_folder()):
             return None
     except OSError as error:
-        return f"{folder()} cannot be written ({error.strerror}); set VISOPS_CACHE_DIR to a folder that can"
+        return f"{folder()} cannot be used ({error.strerror}); set VISOPS_CACHE_DIR to a folder that can"

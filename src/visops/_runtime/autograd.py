@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -19,13 +18,21 @@ if TYPE_CHECKING:
     from .operator import Operator
 
 
-class Call(SimpleNamespace):
+class Call:
     """A past call, as a derivative rule sees it: its arguments and outputs, by their names in the schema.
 
     In a backward rule, a tensor that the operator does not save appears as its `Layout`.
     """
 
     needs: set[str]
+
+    # torch.compile cannot trace a SimpleNamespace.
+    def __init__(self, **values: Any) -> None:
+        self.__dict__.update(values)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
 
 class Derivatives:

@@ -65,6 +65,14 @@ def refuse_torchscript_exporter(op: str) -> None:
         )
 
 
+def require_torchscript_rule(op: str) -> None:
+    """Refuse the TorchScript exporter, unless the call is inside an autograd function with an ONNX rule of its own."""
+    if is_exporting_by_torchscript():
+        contexts = (frame.f_locals.get("ctx") for frame, _ in traceback.walk_stack(sys._getframe()))
+        if not any(hasattr(getattr(ctx, "_forward_cls", None), "symbolic") for ctx in contexts):
+            refuse_torchscript_exporter(op)
+
+
 def require_opset(op: str, op_type: str, least: int) -> None:
     """Refuse an export for an opset that lacks a node. The exporter would write a file that no runtime loads."""
     # The exporter tells the model nothing of the opset, so it is read from the exporter's own arguments.

@@ -98,12 +98,13 @@ class Operator:
     def __call__(self, *args: Any) -> Any:
         if is_plain(self.tensors(args)):
             return self.derivatives.record(self._run, args, forward_ad._current_level >= 0)
-        onnx.refuse_torchscript_exporter(self.name)
-        return self._dispatch(args)
-
-    def call_under_onnx_rule(self, *args: Any) -> Any:
-        """A call that the TorchScript exporter may trace, because the caller's own ONNX rule takes its place."""
-        return self._dispatch(args) if onnx.is_exporting_by_torchscript() else self(*args)
+        self._check_tensors(args)
+        if onnx.is_exporting():
+            return onnx.translate(self, args)
+        onnx.require_torchscript_rule(self.name)
+        if self._flop_formula is not None and not torch.compiler.is_compiling():
+            flops.tell_counters(self, self._flop_formula)
+        return self.overload(*args)
 
     def variant(self, suffix: str, **keywords: Any) -> "Operator":
         """Register this operator again, under a longer name, to call the family's functions with these keywords.
@@ -160,14 +161,6 @@ class Operator:
             elif value is not None or position not in self._optional:
                 tensors.append(value)
         return tensors
-
-    def _dispatch(self, args: Sequence[Any]) -> Any:
-        self._check_tensors(args)
-        if onnx.is_exporting():
-            return onnx.translate(self, args)
-        if self._flop_formula is not None and not torch.compiler.is_compiling():
-            flops.tell_counters(self, self._flop_formula)
-        return self.overload(*args)
 
     def _run(self, *args: Any) -> Any:
         key = signature(args)

@@ -75,7 +75,7 @@ def _written_in_place(_: Any, op: Operator, buffers: Sequence[Tensor], args: Seq
 
 
 def _results(op: Operator, buffers: Sequence[Tensor], args: Sequence[Any]) -> Sequence[Tensor]:
-    results = call_as_given(op.call_under_onnx_rule, *args)
+    results = call_as_given(op, *args)
     results = [results] if isinstance(results, Tensor) else results
     for name, buffer, result in zip(op.output_names, buffers, results, strict=True):
         check_buffer(op.name, name, buffer, result.shape, result)

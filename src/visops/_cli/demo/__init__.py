@@ -17,7 +17,7 @@ def run(image: Path | None, out: Path) -> None:
         backend = backends.select("cpu")
         picture.check_destination(out, image)
         pixels = photo.read(image)
-    except (ValueError, RuntimeError) as error:
+    except (ValueError, RuntimeError, OSError) as error:
         raise SystemExit(f"visops demo: {error}") from None
 
     print("A first call compiles its kernel, or loads it from the cache.")

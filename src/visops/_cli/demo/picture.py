@@ -1,5 +1,6 @@
 """How the demo's results are drawn."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,9 @@ def check_destination(out: Path, photo: Path | None) -> None:
         raise ValueError(f"--out must end in one of {' '.join(_FORMATS)}, got {out}")
     if not out.parent.is_dir():
         raise ValueError(f"--out must be in a folder that exists, got {out}")
-    if photo and out.resolve() == photo.resolve():
+    if out.is_dir() or not os.access(out if out.exists() else out.parent, os.W_OK):
+        raise ValueError(f"--out must be a file that can be written, got {out}")
+    if photo and photo.exists() and out.exists() and out.samefile(photo):
         raise ValueError(f"--out must not be the photo itself, got {out}")
 
 

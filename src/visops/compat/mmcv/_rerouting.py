@@ -23,7 +23,7 @@ def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: in
 
     def forward(ctx: Any, *args: Any) -> Tensor:
         arguments = operands(*args)
-        values = op.by_name(arguments, call_as_given(op.call_under_onnx_rule, *arguments))
+        values = op.by_name(arguments, call_as_given(op, *arguments))
         ctx.layouts = {name: without_data(value) for name, value in values.items()}
         # A second derivative must reach the caller's tensors, not copies in another dtype.
         given = {name: args[place] for name, place in places.items() if values[name] is not None}

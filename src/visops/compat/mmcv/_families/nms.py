@@ -7,7 +7,7 @@ from ..._buffers import check_buffer, outside_autograd
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
-    return op.without_padding("nms", op.nms.call_under_onnx_rule(boxes, scores, None, iou_threshold, offset, 0.0, -1))
+    return op.without_padding("nms", op.nms(boxes, scores, None, iou_threshold, offset, 0.0, -1))
 
 
 def softnms(
@@ -26,7 +26,7 @@ def softnms(
     check_buffer("soft_nms", "dets", dets, (*boxes.shape[:1], 5), boxes)
     with outside_autograd():
         settings = iou_threshold, offset, sigma, min_score, op.SOFT_METHODS[method]
-        decayed_scores, padded = op.soft_nms.call_under_onnx_rule(boxes, scores, None, *settings)
+        decayed_scores, padded = op.soft_nms(boxes, scores, None, *settings)
         kept = side_by_side(boxes[padded], decayed_scores[:, None].to(boxes.dtype))
         dets.copy_(kept.where(padded[:, None] >= 0, dets))
     return op.without_padding("soft_nms", padded)

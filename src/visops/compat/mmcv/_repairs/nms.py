@@ -6,15 +6,19 @@ from typing import Any
 from torch import Tensor
 
 from ...._ops.nms import api
+from ...._runtime.memory import sum_dtype
+from ...._runtime.onnx import is_exporting_by_torchscript
+from ...._runtime.precision import side_by_side
 
 _OURS = ("nms", "soft_nms")
 
 
 def _batched(module: ModuleType) -> None:
     """It keeps classes apart by moving their boxes, which fails for negative coordinates and in half precision."""
+    original = module.batched_nms
     theirs = {name: getattr(module, name, None) for name in _OURS}
 
-    @functools.wraps(module.batched_nms)
+    @functools.wraps(original)
     def batched_nms(
         boxes: Tensor, scores: Tensor, idxs: Tensor, nms_cfg: Mapping[str, Any] | None, class_agnostic: bool = False
     ) -> tuple[Tensor, Tensor]:
@@ -26,6 +30,12 @@ def _batched(module: ModuleType) -> None:
             for name in _OURS:
                 if function is theirs[name]:
                     nms_cfg = _with_current_keywords(nms_cfg) | {"type": name}
+            if nms_cfg["type"] in _OURS and is_exporting_by_torchscript():
+                # That exporter needs mmcv's own rules. Moving boxes is right once they are wide and not negative.
+                dtype = sum_dtype(boxes.dtype)
+                moved = boxes.to(dtype) - boxes.min().to(dtype)
+                kept, keep = original(moved, scores.to(dtype), idxs, nms_cfg, class_agnostic)
+                return side_by_side(boxes[keep], kept[:, -1:].to(boxes.dtype)), keep
         return api.batched_nms(boxes, scores, idxs, nms_cfg, class_agnostic)
 
     module.batched_nms = batched_nms  # type: ignore[attr-defined]
