@@ -2,22 +2,25 @@
 
 import json
 import re
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.report import rewrite
-from visops.compat.mmcv._extension import implemented_and_missing
+from visops.compat.mmcv._extension import implemented
+from visops.compat.mmcv._repairing import FILES, repairs_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "migration.md"
 SURVEY = Path(__file__).with_name("survey_mmdet.json")
 
 
 def entry_points():
-    rows = [
-        f"| {title} ({len(names)}) | {', '.join(f'`{name}`' for name in names)} |"
-        for title, names in zip(("Implemented", "Not implemented"), implemented_and_missing(), strict=True)
-    ]
-    return "\n".join(["| State | Names in `mmcv._ext` |", "|---|---|", *rows])
+    return textwrap.fill(", ".join(f"`{name}`" for name in implemented()) + ".", width=120)
+
+
+def repairs():
+    rows = [f"| `{name}` | {repair.__doc__} |" for file in FILES for name, repair in repairs_of(file).items()]
+    return "\n".join(["| In `mmcv.ops` | The fault that is repaired |", "|---|---|", *rows]).replace("``", "`")
 
 
 def survey():
@@ -37,6 +40,7 @@ def survey():
 
 def write(page=PAGE):
     rewrite(page, "entry points", entry_points())
+    rewrite(page, "repairs", repairs())
     rewrite(page, "survey", survey())
 
 

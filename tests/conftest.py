@@ -17,7 +17,7 @@ if not torch.cuda.is_available():
     # Triton reads this when it is imported.
     os.environ.setdefault("TRITON_INTERPRET", "1")
 
-# cuDNN's default, which the masked convolution follows, keeps ten bits of each float32 operand.
+# cuDNN's default, in the dense convolutions that tests compare with, keeps ten bits of each float32 operand.
 torch.backends.cudnn.allow_tf32 = False
 
 # The contract suite needs only pytest, so that it runs on a borrowed GPU machine.

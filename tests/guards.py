@@ -1,4 +1,7 @@
-"""Tensors between poisoned regions: a stray read shows in the result, and a stray write in the region."""
+"""Tensors in places where a stray access shows."""
+
+import ctypes
+import mmap
 
 import torch
 
@@ -12,6 +15,8 @@ def _poison(dtype):
 
 
 class Guards:
+    """Poisoned regions: a stray read shows in the result, and a stray write in the region."""
+
     def __init__(self):
         self._regions = []
 
@@ -33,6 +38,27 @@ class Guards:
         self._regions += [whole[:_MARGIN], whole[-_MARGIN:]]
         # set_ shares the memory without making a view, which autograd would track.
         return whole.new_empty(0).set_(whole.untyped_storage(), _MARGIN, like.shape, like.stride())
+
+
+class Fences(Guards):
+    """An unreadable page right after each CPU tensor, or right before it. Even a read that is dropped crashes."""
+
+    def __init__(self, at_end):
+        super().__init__()
+        self._at_end = at_end
+
+    def _between_regions(self, like, device):
+        if not like.numel():
+            return torch.empty_like(like, device=device)
+        page = mmap.PAGESIZE
+        inside = -(-like.nbytes // page) * page
+        pages = mmap.mmap(-1, inside + 2 * page)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+        for fence in (start, start + page + inside):
+            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(page), 0) == 0
+        offset = page + (inside - like.nbytes if self._at_end else 0)
+        flat = torch.frombuffer(pages, dtype=like.dtype, count=like.numel(), offset=offset).fill_(_poison(like.dtype))
+        return flat.new_empty(0).set_(flat.untyped_storage(), 0, like.shape, like.stride())
 
 
 def far_apart(tensor, dim):

@@ -1,14 +1,11 @@
 """How mmcv._ext comes to exist."""
 
-import ast
 import importlib
 import importlib.util
 import textwrap
 from pathlib import Path
 
 import pytest
-
-from visops.compat.mmcv._extension import implemented_and_missing
 
 from .. import processes
 
@@ -92,29 +89,12 @@ def test_install_serves_a_vendored_copy(tmp_path):
     assert run(code, tmp_path) == ["False", "True", "visops", "nms", "True", "None"]
 
 
-def test_every_name_that_mmcv_asks_for_exists():
-    import mmcv.ops
-
-    asked = {
-        name
-        for path in Path(mmcv.ops.__file__).parent.glob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "load_ext"
-        for name in ast.literal_eval(node.args[1])
-    }
-    old = {f"{side}_pool_{way}" for side in ("top", "bottom", "left", "right") for way in ("forward", "backward")}
-    old |= {"iou3d_boxes_iou_bev_forward", "iou3d_nms_forward", "iou3d_nms_normal_forward"}
-    implemented, missing = implemented_and_missing()
-    assert len(asked) == 112
-    assert {*implemented, *missing} == asked | old | {"line_nms_forward"}
-    assert all(callable(getattr(mmcv._ext, name)) for name in implemented + missing)
-
-
-def test_a_missing_operator_raises_its_name():
+def test_any_other_name_imports_and_raises_when_called():
     extension = importlib.import_module("mmcv._ext")
-    for name in implemented_and_missing()[1]:
+    for name in ("top_pool_forward", "from_a_fork"):
         with pytest.raises(NotImplementedError, match=rf"mmcv\._ext\.{name}:"):
             getattr(extension, name)(1, keyword=2)
+    assert not hasattr(extension, "__path__")
 
 
 def test_mmcv_reports_its_operators_as_present():

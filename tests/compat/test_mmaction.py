@@ -49,4 +49,4 @@ def test_tin_agrees_between_back_ends(monkeypatch, entered):
     torch.optim.SGD(model.parameters(), lr=0.01).step()
     offset_weights = [name for name in start if name.endswith("offset_net.fc2.weight")]
     assert any(not torch.equal(model.state_dict()[name], start[name]) for name in offset_weights)
-    assert set(entered) == {"tin_shift_forward", "tin_shift_backward"}
+    assert entered == {"tin_shift"}

@@ -63,9 +63,7 @@ def _pooled_and_gradient(layer, features, rois):
 @pytest.mark.parametrize("name", POOLINGS)
 @pytest.mark.parametrize("count", [0, 6])
 def test_channels_last_features_and_a_broadcast_gradient(name, count, backend, device):
-    # mmcv's PrRoIPool wrapper copies any other layout, and then asks for no gradient.
-    layout = torch.contiguous_format if name == "prroi_pool" else torch.channels_last
-    features = torch.randn(2, 5, 9, 11, device=device).contiguous(memory_format=layout)
+    features = torch.randn(2, 5, 9, 11, device=device).contiguous(memory_format=torch.channels_last)
     rois = random_rois(count, 2, 9, 11, 0.5).float().to(device)
     with visops.backend("reference"):
         expected = _pooled_and_gradient(POOLINGS[name](visops), features, rois)
@@ -73,11 +71,9 @@ def test_channels_last_features_and_a_broadcast_gradient(name, count, backend, d
         assert_close(got, want)
 
 
-@pytest.mark.parametrize("name", ["roi_align", "roi_align_max", "roi_pool"])
+@pytest.mark.parametrize("name", POOLINGS)
 def test_half_features_with_float32_boxes(name):
-    features = torch.randn(1, 5, 9, 11).half()
-    # Every sample lies on a quarter pixel, which the float16 argmax holds exactly.
-    rois = torch.tensor([[0.0, 2, 4, 14, 12], [0, 3, 1, 21, 17]])
+    features, rois = torch.randn(2, 5, 9, 11).half(), random_rois(6, 2, 9, 11, 0.5).float()
     expected = _pooled_and_gradient(POOLINGS[name](visops), features, rois)
     for got, want in zip(_pooled_and_gradient(POOLINGS[name](ops), features, rois), expected, strict=True):
         assert got.dtype == torch.float16
@@ -108,7 +104,7 @@ def test_bfloat16_boxes_and_scores():
 
 
 def test_a_mask_that_selects_beyond_the_output_raises():
-    with pytest.raises(IndexError, match=r"mask_h_idx must lie in the output, \[0, 2\), got 3"):
+    with pytest.raises(ValueError, match=r"masked_conv2d: .*mask"):
         ops.MaskedConv2d(1, 1, 3)(torch.ones(1, 1, 4, 4), torch.ones(1, 4, 4))
 
 

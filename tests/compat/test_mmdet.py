@@ -15,18 +15,16 @@ from scripts import tiny_detector
 
 from ..contract.cases import assert_close, random_rois
 
-TWO_STAGE = {"nms", "roi_align_forward", "roi_align_backward"}
-DEFORMABLE = {"deform_conv_forward", "deform_conv_backward_input", "deform_conv_backward_parameters"}
-# Each config, and the entry points that it must reach.
+TWO_STAGE = {"nms", "roi_align", "roi_align_backward"}
+DEFORMABLE = {"deform_conv2d", "deform_conv2d_backward_input", "deform_conv2d_backward_weight"}
+# Each config, and the operators that it must reach.
 DETECTORS = {
     "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py": TWO_STAGE,
     "mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py": TWO_STAGE,
     "retinanet/retinanet_r50_fpn_1x_coco.py": {"nms"},
-    "guided_anchoring/ga-retinanet_r50_fpn_1x_coco.py": {"nms", "masked_im2col_forward", "masked_col2im_forward"}
-    | DEFORMABLE,
+    "guided_anchoring/ga-retinanet_r50_fpn_1x_coco.py": {"nms", "masked_conv2d"} | DEFORMABLE,
     "dcn/faster-rcnn_r50-dconv-c3-c5_fpn_1x_coco.py": TWO_STAGE | DEFORMABLE,
-    "dcnv2/faster-rcnn_r50-mdconv-c3-c5_fpn_1x_coco.py": TWO_STAGE
-    | {"modulated_deform_conv_forward", "modulated_deform_conv_backward"},
+    "dcnv2/faster-rcnn_r50-mdconv-c3-c5_fpn_1x_coco.py": TWO_STAGE | DEFORMABLE,
     "rtmdet/rtmdet_tiny_8xb32-300e_coco.py": {"nms"},
 }
 
@@ -48,7 +46,7 @@ def test_predicts_and_takes_a_training_step(path, entered):
     assert loss.isfinite()
     assert all(parameter.isfinite().all() for parameter in model.parameters())
     assert not all(map(torch.equal, before, trained))
-    assert set(entered) == DETECTORS[path]
+    assert entered == DETECTORS[path]
 
 
 def test_sparse_rcnn_agrees_between_back_ends(entered):
@@ -70,7 +68,7 @@ def test_sparse_rcnn_agrees_between_back_ends(entered):
     for got, want in zip(*results, strict=True):
         assert_close(got, want, tolerance=1e-7)
     assert model.neck.fpn_convs[0].conv.weight.grad.any()
-    assert set(entered) == {"roi_align_forward", "roi_align_backward"}
+    assert entered == {"roi_align", "roi_align_backward"}
 
 
 def test_multilevel_roi_align_equals_single_roi_extractor(backend, device):
@@ -142,4 +140,4 @@ def test_faster_rcnn_trains_through_the_runner(tmp_path, entered):
 
     assert len(losses.values) == 16
     assert np.mean(losses.values[-4:]) < 0.75 * np.mean(losses.values[:4]), losses.values
-    assert set(entered) == TWO_STAGE
+    assert entered == TWO_STAGE

@@ -1,4 +1,4 @@
-"""What a family tells the contract suite. Each module in `families` has `CASES`, and may have `RECORDINGS`."""
+"""What a family tells the contract suite. Each module in `families` has `CASES` and `GENERATORS`."""
 
 import contextlib
 import importlib
@@ -109,14 +109,21 @@ def deterministic_algorithms(enabled=True):
         torch.use_deterministic_algorithms(False)
 
 
-def assert_same_bits_at_any_thread_count(run, counts=(1, 2, 7)):
-    usual, results = torch.get_num_threads(), []
+@contextlib.contextmanager
+def threads(count):
+    usual = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
-        for threads in counts:
-            torch.set_num_threads(threads)
-            results.append(run())
+        yield
     finally:
         torch.set_num_threads(usual)
+
+
+def assert_same_bits_at_any_thread_count(run, counts=(1, 2, 7)):
+    results = []
+    for count in counts:
+        with threads(count):
+            results.append(run())
     for result in results[1:]:
         torch.testing.assert_close(result, results[0], rtol=0, atol=0)
     return results[0]

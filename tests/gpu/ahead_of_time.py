@@ -95,7 +95,7 @@ def launches_of(case, dtype, channels_last, strict):
         return grad.contiguous(memory_format=torch.channels_last) if channels_last and grad.dim() == 4 else grad
 
     torch.use_deterministic_algorithms(strict)
-    torch.backends.cudnn.allow_tf32 = not strict
+    torch.set_float32_matmul_precision("highest" if strict else "high")
     with recording() as launches:
         case.run(case.inputs(dtype, channels_last=channels_last), restride=in_layout)
     return launches

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from dataclasses import replace
 from functools import partial
+from math import nan
 
 import pytest
 import torch
@@ -128,15 +129,29 @@ def test_counted_samples_weigh_what_listed_ones_do(sampling_ratio, aligned, kern
         assert_close(got, visops.roi_align(features, rois, (1, 3), sampling_ratio=sampling_ratio, aligned=aligned))
 
 
-@pytest.mark.parametrize("allowed", [False, True])
-def test_convolution_follows_the_tf32_setting(allowed, kernels, device, monkeypatch):
+@pytest.fixture(params=["highest", "high", "medium"])
+def allows_tf32(request):
+    torch.set_float32_matmul_precision(request.param)
+    yield request.param != "highest" and not torch.version.hip
+    torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize("name", ["masked_conv2d-guided_anchors", "deform_conv2d-modulated"])
+def test_convolution_follows_the_precision_of_matrix_products(name, allows_tf32, kernels, device, monkeypatch):
     launches = []
     monkeypatch.setattr(gpu, "launch", lambda kernel, grid, device, *args, **options: launches.append(args))
-    case = CASES["masked_conv2d-guided_anchors"]
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=allowed):
-        case.run(case.inputs(device=device))
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=not allows_tf32):
+        CASES[name].run(CASES[name].inputs(device=device))
     precisions = [arg for args in launches for arg in args if isinstance(arg, str)]
-    assert precisions == ["tf32" if allowed and not torch.version.hip else "ieee"] * 3
+    assert precisions == ["tf32" if allows_tf32 else "ieee"] * 3
+
+
+def test_operands_are_rounded_to_tf32_not_cut(allows_tf32, kernels, device):
+    features = torch.tensor([1 + 0.75 * 2**-10, -1 - 0.25 * 2**-10, nan, 3e38], device=device).view(4, 1, 1, 1)
+    one = torch.ones(1, 1, 1, 1, device=device)
+    want = torch.tensor([1 + 2**-10, -1, nan, 1806 * 2.0**117]) if allows_tf32 else features.flatten().cpu()
+    got = visops.masked_conv2d(features, one[0], one).flatten().cpu()
+    torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("mode", [contextlib.nullcontext, deterministic_algorithms], ids=["atomic", "deterministic"])

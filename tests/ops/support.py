@@ -8,9 +8,7 @@ from torch.utils._pytree import tree_map
 import visops
 
 from ..contract.cases import TOLERANCE, Case, assert_all_close, assert_close, random_rois
-
-# Around every vector width and block size.
-CHANNELS = [1, 2, 3, 7, 8, 15, 16, 17, 31, 32, 33, 48, 63, 64, 65, 100, 128, 129, 150]
+from ..contract.drawing import CHANNELS
 
 
 def ramp(device="cpu"):

@@ -180,7 +180,7 @@ def test_offsets_are_never_narrowed(backend, device):
 
 @pytest.mark.parametrize("name", ["DeformConv2dPack", "ModulatedDeformConv2dPack"])
 def test_a_pack_starts_as_an_ordinary_convolution(name):
-    module, x = getattr(visops, name)(4, 6, 3, stride=2, padding=1, deformable_groups=2), torch.randn(2, 4, 2, 7)
+    module, x = getattr(visops, name)(4, 6, 3, stride=2, padding=1, deform_groups=2), torch.randn(2, 4, 2, 7)
     factor = 0.5 if name.startswith("Modulated") else 1
     assert_close(module(x), factor * nn.functional.conv2d(x, module.weight, stride=2, padding=1))
 

@@ -235,7 +235,7 @@ def test_the_layer_matches_mmcvs(batch_first, columns, ratio):
         arguments |= {name: arguments[name].transpose(0, 1) for name in ("query", "value", "query_pos")}
     assert_close(ours(**arguments), theirs(**arguments))
     identity = torch.randn_like(arguments["query"])
-    assert_close(ours(**arguments, residual=identity, attn_mask=None), theirs(**arguments, identity=identity))
+    assert_close(ours(**arguments, identity=identity, attn_mask=None), theirs(**arguments, identity=identity))
 
 
 @pytest.mark.parametrize(

@@ -147,14 +147,13 @@ def test_a_box_joins_the_first_group_that_it_matches(backend, device):
     assert [group.tolist() for group in visops.nms_match(dets, 0)] == [[0, 2, 3, 1]]
 
 
-def test_numpy_arrays_and_the_old_keyword():
+def test_numpy_arrays():
     boxes, scores = np.float32(CHAIN[::-1])[::-1], np.broadcast_to(np.float32(1), 4)
     for function in (visops.nms, lambda *args, **settings: visops.soft_nms(*args, method="naive", **settings)):
-        dets, indices = function(boxes, scores, iou_thr=0.5)
+        dets, indices = function(boxes, scores, iou_threshold=0.5)
         assert isinstance(dets, np.ndarray) and indices.dtype == np.int64 and indices.tolist() == [0, 2]
     groups = visops.nms_match(np.column_stack([boxes, scores]), 0.5)
     assert [type(group) for group in groups] == [np.ndarray] * 2
-    assert visops.batched_nms(*_tensors("cpu", CHAIN, [1] * 4), torch.zeros(4), {"iou_thr": 0.5})[1].tolist() == [0, 2]
 
 
 def test_offsets_past_32_bits(kernels, device):
@@ -283,7 +282,7 @@ BOXES, SCORES, IDXS = torch.zeros(3, 4), torch.zeros(3), torch.zeros(3, dtype=to
         (lambda: visops.nms_match(BOXES, 0.5), ValueError, r"nms_match: dets .* \(n, 5\), got \(3, 4\)"),
         (lambda: visops.batched_nms(BOXES, SCORES, IDXS[:2], {"iou_threshold": 0.5}), ValueError, "batched_nms: idxs"),
         (lambda: visops.batched_nms(BOXES, SCORES, IDXS, {"type": "print(1)"}), ValueError, r"got 'print\(1\)'"),
-        (lambda: visops.batched_nms(BOXES, SCORES, IDXS, {"iou_thr": 0.5, "sigma": 1}), TypeError, "nms.*sigma"),
+        (lambda: visops.batched_nms(BOXES, SCORES, IDXS, {"iou_threshold": 1, "sigma": 1}), TypeError, "nms.*sigma"),
     ],
 )
 def test_errors(call, error, message):

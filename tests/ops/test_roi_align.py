@@ -161,10 +161,8 @@ def test_the_module_passes_on_its_settings(backend, device):
     assert_close(visops.RoIAlign(*settings)(input, rois), visops.roi_align(input, rois, *settings))
 
 
-def test_the_module_has_mmcvs_repr_and_old_keywords():
-    assert repr(visops.RoIAlign(out_size=7, spatial_scale=0.25, sample_num=2)) == (
+def test_the_module_has_mmcvs_repr():
+    assert repr(visops.RoIAlign(7, spatial_scale=0.25, sampling_ratio=2)) == (
         "RoIAlign(output_size=(7, 7), spatial_scale=0.25, sampling_ratio=2, pool_mode=avg, aligned=True,"
         " use_torchvision=False)"
     )
-    with pytest.raises(TypeError, match="out_size is an old name of output_size; got both"):
-        visops.RoIAlign(output_size=7, out_size=7)

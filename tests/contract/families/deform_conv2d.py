@@ -3,8 +3,10 @@ from functools import partial
 import torch
 
 import visops
+from visops.compat import torchvision
 
 from ..cases import Case, Recording
+from ..drawing import drawn_case
 from ..modules import ModuleCase
 
 
@@ -60,3 +62,43 @@ MODULES = [
     _module("DeformConv2dPack", [], "weight", *_PREDICTOR),
     _module("ModulatedDeformConv2dPack", [], "weight", "bias", *_PREDICTOR),
 ]
+
+
+def _drawn_inputs(draw):
+    shape, weight_shape, size, settings = draw.convolution()
+    deform_groups = draw.choice(*(count for count in (1, 2, 3, 4) if shape[1] % count == 0))
+    taps = deform_groups * weight_shape[2] * weight_shape[3]
+    offset = torch.randn(shape[0], 2 * taps, *size, dtype=torch.float64) * draw.choice(0, 1, 1, 5)
+    inputs = {"input": draw.features(*shape), "offset": draw.positions(offset), "weight": torch.randn(weight_shape) / 4}
+    inputs["mask"] = torch.rand(shape[0], taps, *size)
+    if draw.chance(0.5):
+        inputs["bias"] = torch.randn(weight_shape[0])
+    return inputs, settings, deform_groups
+
+
+_FEATURES = "input", "weight", "bias"
+
+
+def draw_deform_conv2d(draw):
+    inputs, settings, deform_groups = _drawn_inputs(draw)
+    function = visops.modulated_deform_conv2d
+    if draw.chance(0.4):
+        function, inputs = visops.deform_conv2d, {name: inputs[name] for name in ("input", "offset", "weight")}
+    return drawn_case(function, inputs, _FEATURES, inputs, deform_groups=draw.integer(deform_groups), **settings)
+
+
+def draw_torchvision_deform_conv2d(draw):
+    inputs, settings, _ = _drawn_inputs(draw)
+    del settings["groups"]
+    return drawn_case(torchvision.deform_conv2d, inputs, inputs, **settings)
+
+
+GENERATORS = [draw_deform_conv2d, draw_torchvision_deform_conv2d]
+
+
+def _call_by_torchvisions_rules():
+    inputs = torch.randn(1, 2, 4, 5), torch.randn(1, 4, 4, 4), torch.randn(3, 2, 1, 2)
+    torchvision.deform_conv2d(*(tensor.requires_grad_() for tensor in inputs)).sum().backward()
+
+
+OTHER_CALLS = [_call_by_torchvisions_rules]

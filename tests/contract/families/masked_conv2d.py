@@ -5,6 +5,7 @@ import torch
 import visops
 
 from ..cases import Case, Recording
+from ..drawing import drawn_case
 from ..modules import ModuleCase
 
 
@@ -39,3 +40,17 @@ MODULES = [
 ]
 # Calls of the operators that no case reaches.
 OTHER_CALLS = [lambda: visops.masked_conv2d(torch.ones(1, 1, 4, 4), torch.zeros(1, 4, 4), torch.ones(1, 1, 3, 3))]
+
+
+def draw_masked_conv2d(draw):
+    shape, weight_shape, size, settings = draw.convolution()
+    mask = torch.rand(draw.choice(1, shape[0]), *size) < draw.choice(0, 0.05, 0.5, 1)
+    if not draw.wild:
+        mask[:, 0, 0] = mask[:, -1, -1] = True
+    inputs = {"features": draw.features(*shape), "mask": mask, "weight": torch.randn(weight_shape) / 4}
+    if draw.chance(0.5):
+        inputs["bias"] = torch.randn(weight_shape[0])
+    return drawn_case(visops.masked_conv2d, inputs, ["features", "weight", "bias"], **settings)
+
+
+GENERATORS = [draw_masked_conv2d]

@@ -3,6 +3,7 @@ import torch
 import visops
 
 from ..cases import Case, Recording
+from ..drawing import drawn_case
 from ..modules import ModuleCase
 
 VARIABLES = ("value", "sampling_locations", "attention_weights")
@@ -51,3 +52,17 @@ MODULES = [
         tuple(f"{layer}.{name}" for layer in _LAYERS for name in ("weight", "bias")),
     )
 ]
+
+
+def draw_ms_deform_attn(draw):
+    shapes = [(draw.choice(1, 2, 5, 8), draw.choice(1, 3, 4, 16)) for _ in range(draw.choice(1, 2, 4))]
+    sizes = draw.size(1, 2), draw.size(1, 5, large=[40, 300]), draw.size(1, 2, 3), draw.channels, draw.size(1, 2, 4)
+    inputs = attention_inputs(shapes, *sizes)
+    inputs["value"] = draw.features(*inputs["value"].shape)
+    inputs["sampling_locations"] = draw.positions(inputs["sampling_locations"], 1 / 16)
+    for name in ("value_spatial_shapes", "value_level_start_index"):
+        draw.sprinkled(inputs[name], 0, -1, 1000, 2**32, 2**62, chance=0.03)
+    return drawn_case(visops.ms_deform_attn, inputs, ["value"], VARIABLES)
+
+
+GENERATORS = [draw_ms_deform_attn]

@@ -1,10 +1,12 @@
 from functools import partial
+from math import inf, nan
 
 import torch
 
 import visops
 
 from ..cases import Case, Recording
+from ..drawing import drawn_case
 
 
 def _detections(count, classes=0):
@@ -24,7 +26,7 @@ def _dets():
 
 def _joined_groups(dets, iou_threshold):
     groups = visops.nms_match(dets, iou_threshold)
-    return torch.cat(groups), torch.tensor([len(group) for group in groups])
+    return torch.cat([dets.new_zeros(0).long(), *groups]), torch.tensor([len(group) for group in groups])
 
 
 _BOTH = ("boxes", "scores")
@@ -48,3 +50,36 @@ RECORDINGS = [
     Recording("soft_nms", visops.soft_nms, _OUTPUTS),
     Recording("nms_match", _joined_groups, ("output", "group_sizes")),
 ]
+
+
+def _drawn_detections(draw, large):
+    # Boxes are this family's vector lanes.
+    boxes, scores = _detections(draw.size(draw.channels, large=large))().values()
+    scores = scores.mul(4).round() if draw.chance(0.3) else scores
+    return {"boxes": draw.positions(boxes, 5), "scores": draw.sprinkled(scores, nan, inf, -inf, -1, chance=0.2)}
+
+
+def draw_nms(draw):
+    inputs = _drawn_detections(draw, [draw.channels + 1024])
+    settings = {"iou_threshold": draw.number(0, 0.25, 0.5, 0.7, 1), "offset": draw.integer(0, 1)}
+    settings |= {"score_threshold": draw.number(0, 0, 0.3), "max_num": draw.integer(-1, -1, 1, 20)}
+    if draw.chance(0.5):
+        return drawn_case(visops.nms, inputs, _BOTH, **settings)
+    classes = torch.randint(draw.choice(1, 3, 80), inputs["scores"].shape)
+    inputs["idxs"] = draw.sprinkled(classes, -1, 2**62, -(2**63), chance=0.3)
+    return drawn_case(visops.batched_nms, inputs, _BOTH, nms_cfg=settings)
+
+
+def draw_soft_nms(draw):
+    settings = {"iou_threshold": draw.number(0.25, 0.5), "sigma": draw.number(0.1, 0.5), "offset": draw.integer(0, 1)}
+    settings |= {"min_score": draw.number(1e-3, 0.3), "method": draw.choice("naive", "linear", "gaussian")}
+    return drawn_case(visops.soft_nms, _drawn_detections(draw, []), _BOTH, (), **settings)
+
+
+def draw_nms_match(draw):
+    boxes, scores = _drawn_detections(draw, []).values()
+    inputs = {"dets": torch.cat([boxes, scores[:, None]], dim=1)}
+    return drawn_case(_joined_groups, inputs, ["dets"], (), iou_threshold=draw.number(0, 0.25, 0.5))
+
+
+GENERATORS = [draw_nms, draw_soft_nms, draw_nms_match]

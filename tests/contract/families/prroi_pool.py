@@ -3,6 +3,7 @@ from functools import partial
 import visops
 
 from ..cases import Case, Recording, pooling_inputs
+from ..drawing import drawn_pooling
 from ..modules import ModuleCase
 
 
@@ -20,3 +21,10 @@ def _case(name, channels, output_size):
 CASES = [_case("tracker", 80, (3, 2)), _case("odd_channels", 19, 2)]
 RECORDINGS = [Recording("prroi_pool", visops.prroi_pool, gradients={"features": "grad_features", "rois": "grad_rois"})]
 MODULES = [ModuleCase("PrRoIPool", lambda: visops.PrRoIPool(2, 0.5), lambda: tuple(CASES[1].inputs().values()))]
+
+
+def draw_prroi_pool(draw):
+    return drawn_pooling(draw, visops.prroi_pool, "features", gradients=("features", "rois"))
+
+
+GENERATORS = [draw_prroi_pool]

@@ -3,6 +3,7 @@ from functools import partial
 import visops
 
 from ..cases import Case, Recording, pooling_inputs
+from ..drawing import drawn_pooling
 from ..modules import ModuleCase
 
 
@@ -23,3 +24,15 @@ MODULES = [
     ModuleCase("RoIAlign", lambda: visops.RoIAlign(2, 0.5), lambda: tuple(CASES[1].inputs().values())),
     ModuleCase("RoIAlign-max", lambda: visops.RoIAlign(2, 0.5, 2, "max"), lambda: tuple(CASES[1].inputs().values())),
 ]
+
+
+def draw_roi_align(draw, **settings):
+    settings |= {"sampling_ratio": draw.integer(0, 0, 1, 2, 2, 3), "aligned": draw.chance(0.5)}
+    return drawn_pooling(draw, visops.roi_align, **settings)
+
+
+def draw_roi_align_max(draw):
+    return draw_roi_align(draw, pool_mode="max")
+
+
+GENERATORS = [draw_roi_align, draw_roi_align_max]

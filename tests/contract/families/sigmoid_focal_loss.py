@@ -5,6 +5,7 @@ import torch
 import visops
 
 from ..cases import Case, Recording
+from ..drawing import drawn_case
 from ..modules import ModuleCase
 
 
@@ -32,3 +33,19 @@ MODULES = [
     )
 ]
 WITHOUT = [("sigmoid_focal_loss", "autocast")]
+
+
+def draw_sigmoid_focal_loss(draw):
+    rows, classes = draw.size(1, 2, 9, large=[100, 3000]), draw.channels
+    inputs = {
+        "input": draw.sprinkled(draw.features(rows, classes) * draw.choice(1, 10), 1e4, -1e4, 0, chance=0.3),
+        "target": draw.sprinkled(torch.randint(-1, classes + 1, (rows,)), classes + 1, 2**62, -(2**62), chance=0.05),
+    }
+    if draw.chance(0.5):
+        inputs["weight"] = torch.rand(classes, dtype=torch.float64)
+    settings = {"gamma": draw.number(0, 0.5, 1, 1.5, 2, 5), "alpha": draw.number(0.25, 0.5, 1)}
+    settings["reduction"] = draw.choice("none", "mean", "sum")
+    return drawn_case(visops.sigmoid_focal_loss, inputs, ["input", "weight"], **settings)
+
+
+GENERATORS = [draw_sigmoid_focal_loss]

@@ -3,6 +3,7 @@ import torch
 import visops
 
 from ..cases import Case, Recording
+from ..drawing import drawn_case
 from ..modules import ModuleCase
 
 
@@ -21,3 +22,18 @@ CASES = [
 _ADJOINT = "adjoint_grad_input"
 RECORDINGS = [Recording("tin_shift", visops.tin_shift, gradients={"input": _ADJOINT}, exact=("output", _ADJOINT))]
 MODULES = [ModuleCase("TINShift", visops.TINShift, lambda: tuple(CASES[2].inputs().values()))]
+
+
+def draw_tin_shift(draw):
+    batch, frames, groups = draw.size(1, 2), draw.size(1, 2, 3, 8), draw.choice(1, 2, 4)
+    pixels = draw.choice([draw.channels], [draw.size(1, 3), draw.channels])
+    shift = torch.randn(batch, groups, dtype=torch.float64) * frames
+    inputs = {"input": draw.features(batch, frames, groups * draw.choice(1, 3), *pixels)}
+    if draw.chance(0.5):
+        return drawn_case(visops.tin_shift, inputs | {"shift": draw.positions(shift, 1)}, ["input"], ["input", "shift"])
+    dtype = draw.choice(torch.int32, torch.int64)
+    shift = draw.sprinkled(shift.to(dtype), torch.iinfo(dtype).min, torch.iinfo(dtype).max, chance=0.3)
+    return drawn_case(visops.tin_shift, inputs | {"shift": shift}, ["input"])
+
+
+GENERATORS = [draw_tin_shift]
