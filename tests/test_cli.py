@@ -77,6 +77,8 @@ def test_an_exif_rotation_is_applied(tmp_path):
         (["demo", "--out", "absent/demo.png"], "--out must be in a folder that exists"),
         (["demo", "--out", "demo.txt"], "--out must end in one of .png"),
         (["demo", "cut.png", "--out", "cut.png"], "--out must not be the photo itself"),
+        (["demo", "whole.png", "--out", "linked.png"], "--out must not be the photo itself"),
+        (["demo", "--out", "folder.png"], "--out must be a file that can be written"),
         (["warmup", "carafe"], "a family must be one of .*roi_align.* got 'carafe'"),
         (["warmup"], "cannot be used .* set VISOPS_CACHE_DIR"),
     ],
@@ -87,6 +89,8 @@ def test_errors_are_one_line(arguments, message, tmp_path, monkeypatch):
     (tmp_path / "notes.png").write_text("no picture")
     Image.effect_noise((64, 64), 50).save("whole.png")
     (tmp_path / "cut.png").write_bytes((tmp_path / "whole.png").read_bytes()[:2000])
+    (tmp_path / "linked.png").hardlink_to("whole.png")
+    (tmp_path / "folder.png").mkdir()
     with pytest.raises(SystemExit, match=rf"^visops {arguments[0]}: .*{message}.*\Z"):
         main(arguments)
 
@@ -105,7 +109,15 @@ def test_info(tmp_path):
     assert rows["kernel cache"].startswith(f"{tmp_path} (0 kernels")
     assert rows["numba back end"].startswith("ready")
     assert rows["triton back end"].startswith("ready" if torch.cuda.is_available() else "unavailable")
-    assert re.search(r"implemented .*roi_align_forward.*missing .*carafe_forward", printed, re.DOTALL)
+    assert re.search(
+        r"implemented .*roi_align_forward.*missing .*carafe_forward.*repaired .*PrRoIPool", printed, re.DOTALL
+    )
+
+
+def test_info_says_when_numba_compiles_nothing():
+    assert re.search(
+        "numba back end +unavailable: NUMBA_DISABLE_JIT", python("-m", "visops", "info", NUMBA_DISABLE_JIT=1)
+    )
 
 
 def test_after_warmup_a_new_process_compiles_nothing(tmp_path):

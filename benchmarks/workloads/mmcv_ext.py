@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 import visops
-from visops.compat.mmcv._extension import contents
+from visops.compat.mmcv._extension import implemented
 
 from ..pooling import TRAINING
 from ..workload import NCHW, Call, Options, Peer, Trial, Workload
@@ -23,7 +23,7 @@ def _trial(call: Call, direct: Call, buffers: Call, *inputs: Tensor) -> Trial:
 
 def _pooling(options: Options, name: str, through: Callable[..., None], dtypes: list[torch.dtype]) -> Trial:
     features, rois = TRAINING.make(options)
-    entry = contents()[f"{name}_forward"]
+    entry = implemented()[f"{name}_forward"]
 
     def buffers() -> list[Tensor]:
         return [features.new_zeros((len(rois), features.shape[1], 7, 7), dtype=dtype) for dtype in dtypes]
@@ -46,7 +46,7 @@ def _pool(entry: Callable[..., None], *tensors: Tensor) -> None:
 
 def _align_backward(options: Options) -> Trial:
     features, rois = TRAINING.make(options)
-    entry, none = contents()["roi_align_backward"], torch.empty(0)
+    entry, none = implemented()["roi_align_backward"], torch.empty(0)
     grad = torch.randn(len(rois), features.shape[1], 7, 7)
     output = visops.roi_align(features.requires_grad_(), rois, 7)
     buffer = partial(torch.zeros, features.shape)
@@ -60,7 +60,7 @@ def _align_backward(options: Options) -> Trial:
 
 def _shift(options: Options) -> Trial:
     clips, shift = torch.randn(8, 8, 64, options.size(3136, 4)), torch.randint(-2, 3, (8, 4), dtype=torch.int32)
-    entry, buffer = contents()["tin_shift_forward"], partial(torch.zeros_like, clips)
+    entry, buffer = implemented()["tin_shift_forward"], partial(torch.zeros_like, clips)
 
     def call() -> Tensor:
         entry(clips, shift, output := buffer())

@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+from math import inf, nan
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from visops.compat import torchvision as ours
 
 from .. import processes
-from ..contract.cases import assert_close, random_rois
+from ..contract.cases import TOLERANCE, assert_close, random_rois
 
 
 def assert_same(call, *tensors):
@@ -101,6 +102,46 @@ def test_deform_conv2d(layout):
         ours.deform_conv2d(features, torch.randn(2, 5, 5, 7), weight)
 
 
+@pytest.mark.parametrize("reach", [0, 3], ids=["zero", "whole_pixels"])
+def test_deform_conv2d_on_the_maps_edges(reach, backend, device):
+    """Every deformable layer starts at zero offsets, where a padded tap lies at exactly -1."""
+    offset = torch.randint(-reach, reach + 1, (1, 18, 4, 5)).float()
+    tensors = torch.randn(1, 2, 4, 5), offset, torch.randn(3, 2, 3, 3), torch.rand(1, 9, 4, 5)
+
+    def convolve(library, *tensors):
+        features, offset, weight, mask = (tensor.to(device if library is ours else "cpu") for tensor in tensors)
+        return library.deform_conv2d(features, offset, weight, padding=1, mask=mask).cpu()
+
+    assert_same(convolve, *tensors)
+
+
+@pytest.mark.parametrize(("y", "output", "slope"), [(-1, 0, 3), (nan, nan, nan), (inf, 0, None)])
+def test_deform_conv2d_differs_from_mmcvs_operator(y, output, slope, backend, device):
+    """Programs that were exported through this name hold mmcv's operator, which must keep its results."""
+    pixel, one = torch.full((1, 1, 1, 1), 3.0, device=device), torch.ones(1, 1, 1, 1, device=device)
+    offset = torch.tensor([y, 0.0], device=device).view(1, 2, 1, 1).requires_grad_()
+    got = ours.deform_conv2d(pixel, offset, one)
+    assert_close(got.flatten(), [output])
+    if slope is not None:
+        assert_close(torch.autograd.grad(got, offset)[0][0, 0, 0], [slope])
+    stored = torch.ops.visops.deform_conv2d(pixel, offset, None, one, None, (0, 0), (1, 1), (1, 1), 1, 1)
+    assert not stored.any() and not torch.autograd.grad(stored, offset)[0].any()
+
+
+@pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
+def test_a_float64_scale_is_not_rounded(name):
+    features, rois = torch.randn(2, 3, 30, 40, dtype=torch.float64), random_rois(20, 2, 30, 40, 0.1)
+    got, want = (getattr(library, name)(features, rois, 3, 0.1) for library in (ours, theirs))
+    assert_close(got, want, tolerance=1e-13)
+
+
+def test_nms_takes_what_torchvision_takes():
+    boxes, scores = corners(30, 20, 20), torch.rand(30)
+    assert torch.equal(ours.nms(boxes, scores, torch.tensor(0.3)), theirs.nms(boxes, scores, torch.tensor(0.3)))
+    kept = ours.batched_nms(torch.empty(0, 4), None, None, None)
+    assert (kept.shape, kept.dtype) == ((0,), torch.int64)
+
+
 @pytest.mark.parametrize("names", [["a", "b", "c"], ["b"], ["a", "c"]])
 def test_multiscale_roi_align(names):
     # Sides of 16 and 32 lie on the borders between levels, and the last box has a negative area.
@@ -114,6 +155,17 @@ def test_multiscale_roi_align(names):
         return pooled + 0 * sum(level.sum() for level in levels)
 
     assert_same(pool, *levels)
+
+
+def test_multiscale_roi_align_on_the_mixed_levels_of_autocast():
+    levels = {name: torch.randn(1, 3, side, side) for name, side in zip("abc", (32, 16, 8), strict=True)}
+    levels |= {name: levels[name].bfloat16() for name in "bc"}
+    layers = [library.MultiScaleRoIAlign(list("abc"), 2, 2, canonical_scale=64) for library in (ours, theirs)]
+    boxes = [corners(30, 128, 128)]
+    with torch.autocast("cpu"):
+        got, want = (layer(levels, boxes, [(128, 128)]) for layer in layers)
+    assert got.dtype == want.dtype
+    assert_close(got, want, tolerance=TOLERANCE[torch.bfloat16])
 
 
 def test_multiscale_roi_align_pickles_and_prints_alike():

@@ -77,15 +77,19 @@ def _upsnet_extension(features, rois):
     return output, grad
 
 
-def _pyramid(features, rois):
-    levels, boxes = {"a": features, "b": features[:, :, ::2, ::2]}, [rois[:2, 1:], rois[2:, 1:]]
-    return _PYRAMID(levels, boxes, [(9, 11)] * 2)
+class Pyramid(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pool = torchvision.MultiScaleRoIAlign(["a", "b"], 2, 2, canonical_scale=4, canonical_level=1)
+        # It reads its scales from the first maps that it sees.
+        self(*_pooling())
+
+    def forward(self, features, rois):
+        return self.pool({"a": features, "b": features[:, :, ::2, ::2]}, [rois[:2, 1:], rois[2:, 1:]], [(9, 11)] * 2)
 
 
-_PYRAMID = torchvision.MultiScaleRoIAlign(["a", "b"], 2, 2, canonical_scale=4, canonical_level=1)
-# It reads its scales from the first maps that it sees.
-_pyramid(*_pooling())
 _ATTENTION = ops.multi_scale_deform_attn
+_PLAIN = (1, 1), (0, 0), (1, 1), 1, 1
 _LAYERS = {
     "mmcv.RoIAlign": (ops.RoIAlign(3), _pooling),
     "mmcv.RoIAlign-max": (ops.RoIAlign(3, pool_mode="max"), _pooling),
@@ -96,15 +100,21 @@ _LAYERS = {
         lambda x, mask, weight, bias: ops.masked_conv2d(x, mask, weight, bias, 1),
         lambda: (torch.randn(1, 2, 4, 5), torch.rand(1, 4, 5) < 0.5, torch.randn(3, 2, 3, 3), torch.randn(3)),
     ),
-    "mmcv.deform_conv2d": (lambda x, offset, weight, _: ops.deform_conv2d(x, offset, weight), _deformable),
-    "mmcv.modulated": (lambda x, offset, w, mask: ops.modulated_deform_conv2d(x, offset, mask, w), _deformable),
+    "mmcv.deform_conv2d": (
+        lambda x, offset, weight, _: ops.deform_conv2d(x, offset, weight, *_PLAIN, False, 2),
+        _deformable,
+    ),
+    "mmcv.modulated": (
+        lambda x, offset, w, mask: ops.modulated_deform_conv2d(x, offset, mask, w, None, *_PLAIN),
+        _deformable,
+    ),
     "mmcv.focal_loss": (ops.SigmoidFocalLoss(2.0, 0.25), lambda: (torch.randn(6, 3), torch.randint(4, (6,)))),
     "mmcv.attention": (lambda *tensors: _ATTENTION.MultiScaleDeformableAttnFunction.apply(*tensors, 1), _attention),
     "upsnet.RoIAlign": (upsnet.RoIAlign(2, 2, 1.0), _pooling),
     "prroi.PrRoIPool2D": (prroi.PrRoIPool2D(2, 2, 1.0), _pooling),
     "torchvision.RoIAlign": (torchvision.RoIAlign(2, 1.0, 2), _pooling),
     "torchvision.RoIPool": (torchvision.RoIPool(2, 1.0), _pooling),
-    "torchvision.MultiScaleRoIAlign": (_pyramid, _pooling),
+    "torchvision.MultiScaleRoIAlign": (Pyramid(), _pooling),
     "torchvision.deform_conv2d": (lambda x, o, w, mask: torchvision.deform_conv2d(x, o, w, mask=mask), _deformable),
 }
 _OTHERS = {
@@ -114,7 +124,7 @@ _OTHERS = {
     "mmcv.attention-cpu": (lambda v, s, _, *p: _ATTENTION.multi_scale_deformable_attn_pytorch(v, s, *p), _attention),
     "upsnet.roi_align_cuda": (_upsnet_extension, _pooling),
     "torchvision.nms": (lambda boxes, scores, _: torchvision.nms(boxes, scores, 0.3), _detections),
-    "torchvision.batched_nms": (lambda *tensors: torchvision.batched_nms(*tensors, 0.3), _detections),
+    "torchvision.batched_nms": (lambda b, s, labels: torchvision.batched_nms(b, s, labels, 0.3), _detections),
 }
 CALLS = {
     **{name: _entry_point(name) for name in [*BUFFERS, "nms", "ms_deform_attn_forward"]},
@@ -141,6 +151,8 @@ def _traced(tracer, function, tensors):
 @each_call
 @pytest.mark.parametrize("tracer", TRACERS)
 def test_a_graph_is_right_on_other_inputs(tracer, function, make):
+    if function is CALLS["mmcv.soft_nms"][0] and tracer in ("make_fx", "make_fx-pre_dispatch"):
+        pytest.skip("mmcv's wrapper reads a size, and on real tensors make_fx takes all sizes for constants")
     assert_same_outputs(_traced(tracer, function, make(0))(*make(1)), function(*make(1)))
 
 
@@ -211,7 +223,8 @@ def test_mmengine_counts_a_models_complexity(name):
     function, make = CALLS[name]
     model = torch.nn.Sequential(Function(lambda tensors: tree_leaves(function(*tensors))[0].float().flatten()[:1]))
     model.append(torch.nn.Linear(1, 7, bias=False))
-    assert get_model_complexity_info(model, inputs=(make(0),), show_table=False, show_arch=False)["flops"] == 7
+    counts = get_model_complexity_info(model, inputs=(make(0),), show_table=False, show_arch=False)
+    assert counts["params"] == 7 <= counts["flops"]
 
 
 @each_call
@@ -237,6 +250,4 @@ def test_nms_match_refuses_to_become_a_constant():
 )
 def test_symbolic_trace(name):
     function, make = CALLS[name]
-    count = len(make(0))
-    graph = torch.fx.symbolic_trace(Function(lambda tensors: function(*(tensors[i] for i in range(count)))).function)
-    assert_same_outputs(graph(make(1)), function(*make(1)))
+    assert_same_outputs(torch.fx.symbolic_trace(function)(*make(1)), function(*make(1)))

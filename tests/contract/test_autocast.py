@@ -1,19 +1,24 @@
 """Under autocast the features run in the low precision, and geometry is never narrowed."""
 
+import itertools
+
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+from .cases import TOLERANCE, assert_close
 from .programs import (
     CASES,
     OperatorCalls,
     Program,
     assert_same_outputs,
+    differentiable,
     each,
     having,
     lacks,
     one_per_family,
+    requiring_grad,
     with_gradients,
 )
 
@@ -42,6 +47,26 @@ def test_equals_casting_the_features_by_hand(case, dtype, device_type):
     torch.testing.assert_close(
         got, want, **({"rtol": 0, "atol": 0} if device_type == "cpu" else {"rtol": 0.05, "atol": 0.05})
     )
+
+
+@pytest.mark.parametrize("dtypes", itertools.permutations([torch.bfloat16, torch.float16]), ids=str)
+@each([case for case in CASES if lacks(case, "autocast")])
+def test_half_precision_input_under_the_other_half_precision(case, dtypes):
+    inputs = case.inputs(dtypes[0])
+    got = _under_autocast(case.call, "cpu", dtypes[1])(**inputs)
+    for left, right in zip(tree_leaves(got), tree_leaves(case.call(**inputs)), strict=True):
+        assert_close(left, right, tolerance=TOLERANCE[dtypes[0]])
+
+
+@each([case for case in CASES if case.gradients])
+def test_a_backward_pass_under_autocast_keeps_its_forwards_precision(case):
+    def gradients(enabled):
+        function, leaves = differentiable(case, requiring_grad(case, case.inputs()), case.gradients)
+        output = function(*leaves)
+        with torch.autocast("cpu", enabled=enabled):
+            return torch.autograd.grad(output, leaves, torch.full_like(output, 1.001))
+
+    torch.testing.assert_close(gradients(True), gradients(False), rtol=0, atol=0)
 
 
 @pytest.fixture(params=["cpu", *(["cuda"] if torch.cuda.is_available() else [])])

@@ -119,6 +119,13 @@ def test_no_channels_or_images(pool, backend, device):
     assert (output.shape, grad_map.shape) == ((0, 3, 2, 2), (0, 3, 4, 4))
 
 
+@pytest.mark.parametrize("backend", ["reference", "numba"], indirect=True)
+@pytest.mark.parametrize("shape", [(2, 0, 4, 4), (0, 3, 4, 4)], ids=str)
+def test_an_empty_map_still_refuses_an_image_out_of_range(pool, shape, backend):
+    with pytest.raises(IndexError, match="row 0 of rois"):
+        pool(torch.zeros(shape), torch.tensor([[2.0, 0, 0, 3, 3]]), 2)
+
+
 def test_a_list_holds_the_boxes_of_each_image(pool, backend, device):
     features, rois = torch.randn(3, 3, 7, 9).to(device), torch.tensor([GOOD[0], [2, *GOOD[1][1:]]], device=device)
     assert_close(pool(features, [rois[:1, 1:], rois[:0, 1:], rois[1:, 1:]], 2), pool(features, rois, 2))
@@ -205,6 +212,7 @@ def test_the_longest_output_side(pool, backend, device):
         ({"output_size": 0}, ValueError, r"output_size must be in \[1, 16384\], got \(0, 0\)"),
         ({"output_size": (2, 16385)}, ValueError, r"output_size must be in \[1, 16384\], got \(2, 16385\)"),
         ({"output_size": (2, 2, 2)}, ValueError, r"output_size must be .* got \(2, 2, 2\)"),
+        ({"output_size": 2**63}, ValueError, "output_size must .* got 9223372036854775808"),
         ({"output_size": 2.5}, TypeError, "output_size must be an integer, got 2.5"),
         ({"spatial_scale": nan}, ValueError, "spatial_scale must be finite in float32, got nan"),
         ({"spatial_scale": "1"}, TypeError, "must be a number, got '1'"),

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import torch
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from .programs import Program, assert_same_outputs, dynamic_shapes, each, having, one_per_family, resized
 
@@ -40,3 +41,13 @@ def test_strict_export_and_decomposition_keep_the_operator(case):
     assert any(getattr(node.target, "namespace", "") == "visops" for node in program.graph.nodes)
     inputs = resized(case.inputs(), 7)
     assert_same_outputs(program.module()([inputs]), case.call(**inputs))
+
+
+@each(having("export"))
+def test_a_torchscript_trace_runs_on_other_values(case):
+    def run(*tensors):
+        return tree_leaves(case.call(**tree_unflatten(tensors, structure)))
+
+    tensors, structure = tree_flatten(case.inputs())
+    others = [tensor * 0.9 if tensor.is_floating_point() else tensor for tensor in tensors]
+    assert_same_outputs(torch.jit.trace(run, tensors)(*others), run(*others))

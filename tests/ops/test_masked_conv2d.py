@@ -195,6 +195,8 @@ def test_the_module_is_a_conv2d(settings, backend, device):
         ({"groups": 0}, ValueError, "with 0 groups"),
         ({"stride": 0}, ValueError, r"stride must be at least 1, got \(0, 0\)"),
         ({"padding": (0, -1)}, ValueError, r"padding must be at least 0, got \(0, -1\)"),
+        ({"padding": 2**31}, ValueError, r"padding must be at most 16384, got \(2147483648, 2147483648\)"),
+        ({"groups": 2**63}, ValueError, "groups must .* got 9223372036854775808"),
         ({"padding": "same"}, TypeError, "padding must be an integer, got 'same'"),
     ],
 )
@@ -214,6 +216,19 @@ def test_either_choice_on_the_cpu_gives_the_result(case, dtype, dense, guards, m
         want = case.run(inputs)
     with visops.backend("numba"):
         assert_all_close(case.run(inputs), want)
+
+
+@pytest.mark.parametrize("spreading", [False, True], ids=["pytorchs", "like_amx"])
+def test_a_dense_convolution_may_not_spread_nan(spreading, monkeypatch):
+    """With AMX, PyTorch's pads the channels with their neighbours in memory, and multiplies those by zero."""
+    monkeypatch.setattr("visops._ops.masked_conv2d.cpu._dense_is_faster", lambda *settings: True)
+    if spreading:
+        dense = torch.conv2d
+        monkeypatch.setattr(torch, "conv2d", lambda x, *args: dense(x + 0 * x.roll(-1, 3), *args))
+    features, mask = torch.ones(1, 3, 8, 8, dtype=torch.bfloat16), (torch.arange(8) < 6).expand(1, 8, 8)
+    features[..., 7] = nan
+    output = visops.masked_conv2d(features, mask, features.new_ones(8, 3, 3, 3), padding=1)
+    assert output[0, :, 3, 5].tolist() == [27] * 8 and output.isfinite().all()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)

@@ -95,7 +95,8 @@ def test_locations_are_never_narrowed(backend, device):
 
 
 def test_agrees_with_mmcvs_formula(backend, device):
-    formula = pytest.importorskip("mmcv.ops.multi_scale_deform_attn").multi_scale_deformable_attn_pytorch
+    # The name itself is repaired to call visops.
+    formula = pytest.importorskip("mmcv.ops.multi_scale_deform_attn").multi_scale_deformable_attn_pytorch.__wrapped__
     inputs = _inputs(batch=2)
     want = gradients(formula, {n: t for n, t in inputs.items() if n != "value_level_start_index"}, VARIABLES)
     assert_all_close(_results(tree_map(lambda tensor: tensor.to(device), inputs)), want)
@@ -263,6 +264,7 @@ def test_bad_arguments(changes, error, message):
         ({"num_points": 0}, {}, ValueError, "must be positive, got 3, 2 and 0"),
         ({"num_levels": 3}, {}, ValueError, r"spatial_shapes must have shape \(3, 2\)"),
         ({}, {"reference_points": torch.ones(2, 5, 2, 3)}, ValueError, r"2 or 4\), got \(2, 5, 2, 3\)"),
+        ({}, {"value": torch.ones(750, 2, 12)}, ValueError, "750"),
         ({}, {"level_start_index": None}, TypeError, "are required"),
         ({}, {"query": torch.ones(5, 12)}, ValueError, r"query must have shape \(length, B, 12\)"),
     ],

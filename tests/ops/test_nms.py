@@ -156,6 +156,14 @@ def test_numpy_arrays():
     assert [type(group) for group in groups] == [np.ndarray] * 2
 
 
+def test_results_own_their_memory():
+    boxes, scores = _tensors("cpu", CHAIN, [1] * 4)
+    for function in (visops.nms, visops.soft_nms):
+        for result in function(boxes, scores, 0.5):
+            before = result.flatten().tolist()
+            assert result.resize_(500)[: len(before)].tolist() == before
+
+
 def test_offsets_past_32_bits(kernels, device):
     boxes, scores = _tensors(device, CHAIN, [0.6, 0.7, 0.8, 0.9])
     assert visops.nms(far_apart(boxes, 0), far_apart(scores, 0), 0.5)[1].tolist() == [3, 1]

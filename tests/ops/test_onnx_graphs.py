@@ -113,3 +113,9 @@ def test_an_exported_program_converts():
 def test_the_legacy_exporter_names_the_fix(tmp_path):
     with pytest.raises(RuntimeError, match=r"roi_align.*dynamo=True"):
         torch.onnx.export(visops.RoIAlign(2), (X, torch.zeros(1, 5)), tmp_path / "model.onnx", dynamo=False)
+
+
+@pytest.mark.parametrize("opset", [17, 18])
+def test_an_opset_without_deformable_convolution_is_refused(opset):
+    with pytest.raises(Exception, match=f"DeformConv from opset 19 on, got opset_version={opset}"):
+        torch.onnx.export(visops.DeformConv2dPack(1, 1, 3).eval(), (X,), opset_version=opset, verbose=False)

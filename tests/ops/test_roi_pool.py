@@ -92,6 +92,18 @@ def test_kernels_match_the_reference(bins, kernels, device, guards):
     support.for_drawn_inputs(kernels, test)
 
 
+@pytest.mark.parametrize("backend", ["reference", "numba"], indirect=True)
+@pytest.mark.parametrize("pixel", [-2, 16, 2**40])
+def test_both_cpu_back_ends_treat_a_bad_argmax_alike(pixel, backend):
+    def backward(box):
+        argmax = torch.full((1, 1, 1, 1), pixel)
+        return op.roi_pool_backward(torch.ones(1, 1, 1, 1), boxes(box), argmax, (1, 4, 4), False)
+
+    with pytest.raises(IndexError, match=f"argmax .* got {pixel}"):
+        backward([0, 0, 0, 3, 3])
+    assert not backward([0, nan, 0, 3, 3]).any()
+
+
 def test_an_unknown_bin_rule():
     with pytest.raises(ValueError, match="roi_pool: bins must be 'mmcv' or 'caffe', got 'torchvision'"):
         _pool(ramp(), WHOLE, bins="torchvision")

@@ -77,11 +77,20 @@ def test_unknown_names(monkeypatch):
         _shift()
 
 
-def test_without_numba_the_reference_runs_with_one_warning():
-    source = """
-        import sys, warnings
-        sys.modules["numba"] = None
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ("sys.modules['numba'] = None", "numba cannot be imported"),
+        ("import ctypes; ctypes.CDLL = lambda *args, **options: open('/no/such/library')", "numba cannot be"),
+        ("os.environ['NUMBA_DISABLE_JIT'] = '1'", "NUMBA_DISABLE_JIT is set"),
+    ],
+    ids=["absent", "broken", "disabled"],
+)
+def test_without_numba_the_reference_runs_with_one_warning(damage, cause, tmp_path):
+    source = f"""
+        import os, sys, warnings
         import torch, visops
+        {damage}
 
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
@@ -89,6 +98,16 @@ def test_without_numba_the_reference_runs_with_one_warning():
                 print(visops.tin_shift(torch.ones(1, 2, 1, 1), torch.tensor([[1]])).flatten().tolist())
         print(*(warning.message for warning in caught), sep="\\n")
     """
-    *results, warning = script(source).splitlines()
+    *results, warning = script(source, VISOPS_CACHE_DIR=tmp_path).splitlines()
     assert results == ["[0.0, 1.0]"] * 2
-    assert "slow reference back end on cpu, because numba cannot be imported" in warning
+    assert f"slow reference back end on cpu, because {cause}" in warning
+
+
+def test_a_python_without_the_huge_page_constant():
+    source = """
+        import mmap
+        vars(mmap).pop("MADV_HUGEPAGE", None)
+        import torch, visops
+        print(visops.tin_shift(torch.ones(1, 2, 1024, 1024), torch.tensor([[1]])).sum().item())
+    """
+    assert float(script(source)) == 2**20

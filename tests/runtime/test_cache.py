@@ -1,6 +1,8 @@
 """The kernel cache, as new processes meet it."""
 
+import os
 import shutil
+import stat
 from pathlib import Path
 
 import pytest
@@ -92,3 +94,52 @@ def test_kernels_run_without_a_writable_folder(tmp_path):
     nowhere = tmp_path / "file" / "folder"
     script(SHIFT, "check()", cwd=tmp_path, VISOPS_CACHE_DIR="", XDG_CACHE_HOME="", HOME=nowhere)
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+@pytest.fixture
+def loose_folder(tmp_path, monkeypatch):
+    """The place of a new cache, in a process whose umask hides nothing."""
+    monkeypatch.setenv("VISOPS_CACHE_DIR", str(tmp_path / "cache"))
+    usual = os.umask(0)
+    yield tmp_path / "cache"
+    os.umask(usual)
+
+
+def _modes(folder):
+    return [stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.iterdir())]
+
+
+def test_a_new_cache_is_its_owners_alone(loose_folder):
+    cache.fetch("kernel", "key", lambda: b"code")
+    assert _modes(loose_folder) == [0o700, 0o600]
+
+
+def test_a_folder_that_was_made_for_sharing_gets_readable_entries(loose_folder):
+    loose_folder.mkdir(0o775)
+    cache.fetch("kernel", "key", lambda: b"code")
+    assert _modes(loose_folder) == [0o775, 0o644]
+
+
+@pytest.mark.parametrize("mode", [0o777, 0o1777], ids=oct)
+def test_nothing_is_loaded_from_a_folder_that_all_can_write_to(mode, loose_folder):
+    cache.fetch("kernel", "key", lambda: b"planted")
+    loose_folder.chmod(mode)
+    assert [cache.fetch("kernel", "key", lambda code=code: code) for code in (b"own", b"again")] == [b"own"] * 2
+    assert _modes(cache.folder()) == [0o700, 0o600]
+    cache.folder().chmod(mode)
+    assert cache.fetch("kernel", "key", lambda: b"again") == b"again"
+
+
+def test_nothing_is_loaded_from_an_entry_that_all_can_write_to(loose_folder):
+    cache.fetch("kernel", "key", lambda: b"planted")
+    next(loose_folder.iterdir()).chmod(0o666)
+    assert cache.fetch("kernel", "key", lambda: b"own") == b"own"
+
+
+def test_nothing_is_loaded_from_a_folder_that_any_user_could_have_made(loose_folder, monkeypatch):
+    cache.fetch("kernel", "key", lambda: b"planted")
+    loose_folder.parent.chmod(0o1777)
+    if os.getuid() == 0:
+        os.chown(loose_folder, 1234, 1234)
+    monkeypatch.setattr(os, "getuid", lambda: 4321)
+    assert cache.fetch("kernel", "key", lambda: b"own") == b"own"

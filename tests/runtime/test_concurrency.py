@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import torch
 from torch.utils.data import DataLoader
 
@@ -59,3 +60,47 @@ def test_threads_and_a_forked_worker_during_the_first_compilation(tmp_path):
             assert list(results) == want
     """
     script(source, VISOPS_CACHE_DIR=tmp_path)
+
+
+_FORKING = """
+    import multiprocessing, threading, time
+    import torch
+
+    torch.set_num_threads(2)
+    features, rois = torch.full((1, 64, 16, 16), 3.0), torch.tensor([[0.0, 1, 1, 9, 9]] * 8)
+
+    def pool():
+        import visops
+        assert all(abs(value - 3) < 1e-5 for value in visops.roi_align(features, rois, 7).numpy().flat)
+
+    def fork():
+        child = multiprocessing.get_context("fork").Process(target=pool, daemon=True)
+        child.start()
+        return child
+
+    def finish(*children):
+        for child in children:
+            child.join(200)
+        assert [child.exitcode for child in children] == [0] * len(children)
+"""
+
+
+@pytest.mark.parametrize(
+    "parent", ["pool()", "torch.ones(2**22).sum()"], ids=["our_kernel", "pytorchs_before_the_import"]
+)
+def test_a_plain_fork_after_threaded_work(parent):
+    script(_FORKING, f"{parent}; finish(fork()); pool(); finish(fork()); assert torch.get_num_threads() == 2")
+
+
+def test_forks_while_another_thread_makes_the_first_call():
+    source = """
+        import visops
+        first, children = threading.Thread(target=pool), []
+        first.start()
+        for pause in (0, 0.02, 0.1):
+            time.sleep(pause)
+            children.append(fork())
+        first.join()
+        finish(*children)
+    """
+    script(_FORKING, source)

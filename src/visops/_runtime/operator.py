@@ -86,6 +86,7 @@ class Operator:
         self.tensor_positions = tuple(i for i, argument in enumerate(arguments) if "Tensor" in str(argument.type))
         self._optional = {i for i, argument in enumerate(arguments) if "Optional" in str(argument.type)}
         self._lists = {i for i, argument in enumerate(arguments) if str(argument.type) == "List[Tensor]"}
+        self._size_lists = {i for i, argument in enumerate(arguments) if str(argument.type) == "List[int]"}
         self.derivatives = Derivatives(self, saves, constants, linear_in)
 
         _LIBRARY.impl(self.name, _untraced(self._run), "CompositeExplicitAutograd")
@@ -101,7 +102,10 @@ class Operator:
         self._check_tensors(args)
         if onnx.is_exporting():
             return onnx.translate(self, args)
-        onnx.require_torchscript_rule(self.name)
+        if torch.jit.is_tracing():
+            onnx.require_torchscript_rule(self.name)
+            # It turns sizes into tensors, and then cannot record a list of them.
+            args = tuple([*map(int, arg)] if place in self._size_lists else arg for place, arg in enumerate(args))
         if self._flop_formula is not None and not torch.compiler.is_compiling():
             flops.tell_counters(self, self._flop_formula)
         return self.overload(*args)
