@@ -115,15 +115,14 @@ def test_deform_conv2d_on_the_maps_edges(reach, backend, device):
     assert_same(convolve, *tensors)
 
 
-@pytest.mark.parametrize(("y", "output", "slope"), [(-1, 0, 3), (nan, nan, nan), (inf, 0, None)])
-def test_deform_conv2d_differs_from_mmcvs_operator(y, output, slope, backend, device):
+@pytest.mark.parametrize(("y", "output", "slopes"), [(-1, 0, [3, 0]), (nan, nan, [0, nan]), (inf, 0, [0, 0])])
+def test_deform_conv2d_differs_from_mmcvs_operator(y, output, slopes, backend, device):
     """Programs that were exported through this name hold mmcv's operator, which must keep its results."""
     pixel, one = torch.full((1, 1, 1, 1), 3.0, device=device), torch.ones(1, 1, 1, 1, device=device)
     offset = torch.tensor([y, 0.0], device=device).view(1, 2, 1, 1).requires_grad_()
     got = ours.deform_conv2d(pixel, offset, one)
     assert_close(got.flatten(), [output])
-    if slope is not None:
-        assert_close(torch.autograd.grad(got, offset)[0][0, 0, 0], [slope])
+    assert_close(torch.autograd.grad(got, offset)[0].flatten(), slopes)
     stored = torch.ops.visops.deform_conv2d(pixel, offset, None, one, None, (0, 0), (1, 1), (1, 1), 1, 1)
     assert not stored.any() and not torch.autograd.grad(stored, offset)[0].any()
 

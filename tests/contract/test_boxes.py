@@ -187,6 +187,14 @@ def test_the_gradient_of_overlapping_boxes_is_repeatable(pool, layout, kernels, 
             assert_close(got, want)
 
 
+@pytest.mark.parametrize("pool_mode", ["avg", "max"])
+def test_samples_that_rounding_carries_beyond_their_box(pool_mode, kernels, device):
+    features, rois = torch.randn(1, 3, 2, 17).to(device), torch.tensor([[0, -3e38, 0, -3, 1]], device=device)
+    got = visops.roi_align(features, rois, (1, 19), pool_mode=pool_mode)
+    with visops.backend("reference"):
+        assert_close(got, visops.roi_align(features, rois, (1, 19), pool_mode=pool_mode))
+
+
 def test_the_longest_output_side(pool, backend, device):
     if backend == "triton" and device == "cpu":
         pytest.skip("too slow for the interpreter")

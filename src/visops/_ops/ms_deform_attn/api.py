@@ -158,6 +158,9 @@ class MultiScaleDeformableAttention(nn.Module):
         name = type(self).__name__
         if reference_points is None or spatial_shapes is None or level_start_index is None:
             raise TypeError(f"{name}: reference_points, spatial_shapes and level_start_index are required, got None")
+        if "residual" in kwargs:
+            # Ignoring it like the others would change the result.
+            raise TypeError(f"{name}: the tensor to add is called identity, got residual")
         value = query if value is None else value
         identity = query if identity is None else identity
         for argument, sequence in (("query", query), ("value", value)):

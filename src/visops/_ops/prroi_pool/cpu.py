@@ -85,7 +85,7 @@ def _weight_tap(tap: _Slopes) -> tuple[Tap, bool]:
 
 @inline
 def _slope_tap(tap: _Slopes) -> tuple[_Slopes, bool]:
-    return tap, tap.weight != 0 or tap.by_start != 0 or tap.by_end != 0
+    return tap, tap.weight != 0
 
 
 @routine

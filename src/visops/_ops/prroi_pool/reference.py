@@ -94,4 +94,5 @@ def _tents(axis: Axis) -> _Tents:
     weights = rising * ((start - (pixels - 1)) + rising_middle * size).clamp(0, 1)
     weights += falling * (((pixels + 1) - start) - falling_middle * size).clamp(0, 1)
     by_end = (rising * rising_middle - falling * falling_middle) / axis.bins
-    return _Tents(pixels, weights, rising - falling - by_end, by_end)
+    # Without a weight, a slope is only rounding, which would let in a NaN that the bin does not read.
+    return _Tents(pixels, weights, *(slope.where(weights != 0, 0) for slope in (rising - falling - by_end, by_end)))

@@ -53,9 +53,8 @@ def locate(
     takes_edge: bool = False,
 ) -> Points:
     """Points on maps whose pixel ``(h, w)`` is row ``first_row + (h * width + w) * pitch`` of the table."""
-    before = (y < -1) | (x < -1) if takes_edge else (y <= -1) | (x <= -1)
-    near, is_nan = ~(before | (y >= height) | (x >= width)), y.isnan() | x.isnan()
-    on_map, lost = near & ~is_nan, near & is_nan & keeps_nan
+    on_map = ((y >= -1) & (x >= -1) if takes_edge else (y > -1) & (x > -1)) & (y < height) & (x < width)
+    lost = ~(on_map | (y <= -1) | (x <= -1) | (y >= height) | (x >= width)) & keeps_nan
     y, x = y.where(on_map | lost, 0), x.where(on_map | lost, 0)
     top, left = y.nan_to_num().floor(), x.nan_to_num().floor()
     corners = []

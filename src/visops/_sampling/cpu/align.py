@@ -16,7 +16,7 @@ class Settings(NamedTuple):
 
 @functools.cache
 def average_rule(sampling_ratio: int, aligned: bool) -> Rule:
-    return Rule(frame, _plan_average, blank_tap, Settings(sampling_ratio, int(aligned)), sampling_ratio)
+    return Rule(frame, _plan_average, blank_tap, Settings(sampling_ratio, int(aligned)))
 
 
 @inline

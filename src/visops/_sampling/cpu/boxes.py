@@ -30,7 +30,7 @@ class Rule(NamedTuple):
     plan: Any  # (axis, span, bins, settings) -> None: lists each bin's taps
     blank: Any  # (a coordinate, the dtype of sums) -> a tap, which has at least a `pixel`
     settings: Any
-    samples: int = 0  # The samples per bin, where a setting fixes them.
+    samples: int = 0  # The samples per bin, where a setting fixes them and each has taps of its own.
 
 
 class Span(NamedTuple):
@@ -125,14 +125,14 @@ def first_of_plane(boxes: Any, count: int, plane: int) -> int:
 @inline
 def new_axes(task: Any, boxes: Any, count: int, bins: Any, rule: Rule, lanes: Any) -> tuple[Axis, Axis]:
     """Room for the plans of any one of the boxes."""
-    samples = 0
+    down = across = rule.samples
     for i in range(count):
-        samples = maximum(samples, maximum(_most_samples(boxes[i].y, bins[0]), _most_samples(boxes[i].x, bins[1])))
-    most_bins = maximum(bins[0], bins[1])
-    room = most_bins * 2 * maximum(samples, rule.samples)
+        down = maximum(down, _most_samples(boxes[i].y, bins[0]))
+        across = maximum(across, _most_samples(boxes[i].x, bins[1]))
+    row_taps, column_taps = 2 * down * bins[0], 2 * across * bins[1]
     blank = rule.blank(boxes[0].y.start, lanes.dtype)
-    starts, taps = scratch(task, 0, 2 * most_bins + 2), scratch(task, blank, 2 * room)
-    return Axis(starts, taps), Axis(starts + most_bins + 1, taps + room)
+    starts, taps = scratch(task, 0, bins[0] + bins[1] + 2), scratch(task, blank, row_taps + column_taps)
+    return Axis(starts, taps), Axis(starts + bins[0] + 1, taps + row_taps)
 
 
 @inline
@@ -151,8 +151,11 @@ def _chosen_level(choices: Any, row: int, level_count: int) -> int:
 @inline
 def _span(low_corner: Any, high_corner: Any, scale: Any, length: int, rule: Rule) -> Span:
     start, extent = rule.frame(low_corner, high_corner, scale, rule.settings)
-    low = clamped(floor(minimum(start, start + extent)) - 1, 0, length - 1)
-    return Span(start, extent, low, clamped(floor(maximum(start, start + extent)) + 3, low + 1, length), length)
+    # A huge box's samples are rounded by whole pixels.
+    slack = floor(abs(extent) * type(extent)(2.0**-21))
+    low = clamped(floor(minimum(start, start + extent)) - slack - 1, 0, length - 1)
+    high = clamped(floor(maximum(start, start + extent)) + slack + 3, low + 1, length)
+    return Span(start, extent, low, high, length)
 
 
 @routine
