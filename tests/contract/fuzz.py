@@ -22,11 +22,12 @@ import visops
 from visops._runtime import memory
 
 from ..guards import Fences, Guards
-from .cases import DTYPES, TOLERANCE, assert_close, collect, threads
+from .cases import DTYPES, TOLERANCE, collect, threads
 from .drawing import Draw
 
 GENERATORS = {generator.__name__.removeprefix("draw_"): generator for generator in collect("GENERATORS")}
 _REFUSALS = (ValueError, TypeError, IndexError)
+_NUDGES = 12
 
 
 def trial(name, seed, backend, device):
@@ -54,7 +55,14 @@ def trial(name, seed, backend, device):
         return
     longest = max(side for tensor in tree_leaves(inputs) for side in tensor.shape[2:] or [1])
     for key in want:
-        _assert_alike(got[key].cpu(), want[key], key, longest)
+        assert (got[key].dtype, got[key].shape) == (want[key].dtype, want[key].shape), key
+        # Positions are rounded in proportion to their size, and noise changes by its whole range between pixels.
+        tolerance = TOLERANCE.get(want[key].dtype, 0) * max(1, longest / 32)
+        wrong = _differing(got[key].cpu(), want[key], tolerance)
+        for _ in range(_NUDGES if "grad" in key else 0):
+            if wrong.any():
+                wrong &= ~_differing(_nudged_reference(case, inputs)[key], want[key], tolerance)
+        assert not wrong.any(), f"{key} at {wrong.nonzero()[0].tolist()}: {got[key][wrong][0]}, {want[key][wrong][0]}"
 
 
 def _attempt(case, inputs, restride):
@@ -80,14 +88,24 @@ def _restrided(draw, tensor, guards):
     return doubled[(slice(None),) * dim + (slice(1, None, 2),)].permute(restore)
 
 
-def _assert_alike(got, want, name, longest_side):
-    assert (got.dtype, got.shape) == (want.dtype, want.shape), name
-    if not got.is_floating_point():
-        return assert_close(got, want, name)
+def _differing(got, want, tolerance):
+    if not want.is_floating_point():
+        return got != want
     # The order of a sum decides between infinity and NaN.
-    got, want = (tensor.where(tensor.isfinite(), torch.nan) for tensor in (got, want))
-    # Positions are rounded in proportion to their size, and noise changes by its whole range from pixel to pixel.
-    assert_close(got, want, name, TOLERANCE[got.dtype] * max(1, longest_side / 32))
+    got, want = (tensor.double().where(tensor.isfinite(), torch.nan) for tensor in (got, want))
+    largest = max([1.0, *want.nan_to_num().abs().flatten().topk(min(1, want.numel())).values.tolist()])
+    return ~torch.isclose(got, want, rtol=0, atol=tolerance * largest, equal_nan=True)
+
+
+def _nudged_reference(case, inputs):
+    """Where two samples tie to within rounding, either may win, and the gradient is that winner's."""
+
+    def nudge(tensor):
+        wide = tensor.to(memory.sum_dtype(tensor.dtype))
+        return wide * (1 + torch.randn_like(wide) * torch.finfo(wide.dtype).eps * 2)
+
+    with visops.backend("reference"):
+        return case.run(inputs | {name: tree_map(nudge, inputs[name]) for name in case.features})
 
 
 def main():

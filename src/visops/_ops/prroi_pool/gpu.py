@@ -114,7 +114,9 @@ def _sloped_tap(band: Band, number: tl.tensor, BINS: tl.constexpr, dtype: tl.con
     index, position, exists = separable.tap(band, tl.cast(number, tl.int32))
     weight, by_shift, by_stretch = [tl.where(exists, part, 0.0) for part in _tent(band, position)]
     by_end = gpu.divide(by_stretch, BINS)
-    return tl.where(exists, index, -1), weight.to(dtype), (by_shift - by_end).to(dtype), by_end.to(dtype)
+    # Without a weight, a slope is only rounding, which would let in a NaN that the bin does not read.
+    by_start, by_end = tl.where(weight != 0, by_shift - by_end, 0), tl.where(weight != 0, by_end, 0)
+    return tl.where(exists, index, -1), weight.to(dtype), by_start.to(dtype), by_end.to(dtype)
 
 
 @triton.jit
