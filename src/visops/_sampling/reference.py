@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -140,16 +140,17 @@ def tiles(
         down, across = len(rows) * height, len(columns) * width
         samples = down + across + (len(rows) + len(columns)) * max(sampling_ratio, 0)
         elements = len(chosen) * max(down * across * (len(planes) + 2), samples * _GEOMETRY)
-        whole = [chosen, rows, columns, planes]
+        whole: list[Any] = [chosen, rows, columns, planes]
         divisible = [i for i in (0, *((1, 2) if down > across else (2, 1)), 3) if len(whole[i]) > 1]
         if elements <= CHUNK or not divisible:
-            place = boxes.rows[chosen], *(slice(part.start, part.stop) for part in (planes, rows, columns))
-            yield Tile(place[0], boxes.images[chosen], y_part, x_part, place[1], place, on_map)
+            by_channel, by_row, by_column = (slice(part.start, part.stop) for part in (planes, rows, columns))
+            place = boxes.rows[chosen], by_channel, by_row, by_column
+            yield Tile(place[0], boxes.images[chosen], y_part, x_part, by_channel, place, on_map)
             return
         which = divisible[0]
         middle = len(whole[which]) // 2
         for half in (whole[which][:middle], whole[which][middle:]):
-            yield from cut(*whole[:which], half, *whole[which + 1 :])
+            yield from cut(*[*whole[:which], half, *whole[which + 1 :]])
 
     if len(order):
         yield from cut(order, range(y.bins), range(x.bins), range(channels))

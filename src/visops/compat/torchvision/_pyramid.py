@@ -26,9 +26,9 @@ class MultiScaleRoIAlign(poolers.MultiScaleRoIAlign):
 
     def forward(self, x: dict[str, Tensor], boxes: list[Tensor], image_shapes: list[tuple[int, int]]) -> Tensor:
         if tracer := tracer_of([x, boxes]):
-            settings = self.featmap_names, self.output_size, self.sampling_ratio
+            stored = self.featmap_names, self.output_size, self.sampling_ratio
             canonical = {"canonical_scale": self.canonical_scale, "canonical_level": self.canonical_level}
-            return tracer.create_proxy("call_function", _pool_pyramid, (x, boxes, image_shapes, *settings), canonical)
+            return tracer.create_proxy("call_function", _pool_pyramid, (x, boxes, image_shapes, *stored), canonical)
         features = [level for name, level in x.items() if name in self.featmap_names]
         if not features:
             raise ValueError(f"{_NAME}: x must hold one of the maps {self.featmap_names}, got {list(x)}")

@@ -44,7 +44,8 @@ def _function(module: ModuleType) -> None:
     def symbolic(g: Any, *arguments: Any) -> Any:
         return _node(g, *arguments) if g.opset >= _ALIGNING_OPSET else early_rule(g, *arguments)
 
-    function.forward, function.backward, function.symbolic = map(staticmethod, (forward, backward, symbolic))
+    function.forward, function.backward = staticmethod(forward), staticmethod(backward)
+    function.symbolic = staticmethod(symbolic)
 
 
 def _operands(
