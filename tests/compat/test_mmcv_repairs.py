@@ -222,6 +222,7 @@ def test_batched_nms_exports_where_mmcv_has_a_rule():
     boxes = torch.tensor([[0.0, 0, 10, 10], [-11, -11, -1, -1], [1, 0, 10, 10]])
     arguments = boxes, torch.tensor([0.9, 0.8, 0.7]), torch.tensor([0, 1, 0])
     if hasattr(importlib.import_module(f"{PACKAGE}.ops.nms").NMSop, "symbolic"):
+        pytest.importorskip(f"{PACKAGE}.onnx", reason="the rule needs it, and in 1.3 it needs an old PyTorch")
         assert_close(_exported_by_torchscript(Detections(), arguments, 11), Detections()(*arguments))
     else:
         with pytest.raises(RuntimeError, match=r"nms: .* dynamo=True"):

@@ -17,7 +17,7 @@ _ALIGNING_OPSET = 16
 def _function(module: ModuleType) -> None:
     """Max mode rounds its winners' positions to the features' dtype. From opset 16, its ONNX rule shifts every box."""
     function = module.RoIAlignFunction
-    average, average_backward, early_rule = function.forward, function.backward, function.symbolic
+    average, average_backward = function.forward, function.backward
     largest, largest_backward = methods(op.roi_align_max, _operands, input=0)
 
     def forward(
@@ -41,11 +41,8 @@ def _function(module: ModuleType) -> None:
     def backward(ctx: Any, grad: Tensor) -> Any:
         return largest_backward(ctx, grad) if ctx.takes_largest else average_backward(ctx, grad)
 
-    def symbolic(g: Any, *arguments: Any) -> Any:
-        return _node(g, *arguments) if g.opset >= _ALIGNING_OPSET else early_rule(g, *arguments)
-
     function.forward, function.backward = staticmethod(forward), staticmethod(backward)
-    function.symbolic = staticmethod(symbolic)
+    function.symbolic = staticmethod(_node)
 
 
 def _operands(
@@ -70,16 +67,20 @@ def _node(
         g.op("Gather", rois, g.op("Constant", value_t=torch.tensor(columns)), axis_i=1) for columns in (0, [1, 2, 3, 4])
     )
     height, width = as_pair(_NAME, "output_size", output_size)
+    alignment = {"coordinate_transformation_mode_s": "half_pixel" if aligned else "output_half_pixel"}
+    if g.opset < _ALIGNING_OPSET:
+        shift = torch.tensor(0.5 / spatial_scale if aligned else 0.0)
+        corners, alignment = g.op("Sub", corners, g.op("Constant", value_t=shift)), {}
     return g.op(
         "RoiAlign",
         input,
         corners,
         g.op("Cast", images, to_i=torch.onnx.TensorProtoDataType.INT64),
-        coordinate_transformation_mode_s="half_pixel" if aligned else "output_half_pixel",
         output_height_i=height,
         output_width_i=width,
         sampling_ratio_i=max(sampling_ratio, 0),
         spatial_scale_f=spatial_scale,
+        **alignment,
     )
 
 
