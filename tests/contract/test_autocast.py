@@ -49,7 +49,7 @@ def test_equals_casting_the_features_by_hand(case, dtype, device_type):
     )
 
 
-@pytest.mark.parametrize("dtypes", itertools.permutations([torch.bfloat16, torch.float16]), ids=str)
+@pytest.mark.parametrize("dtypes", [*itertools.permutations([torch.bfloat16, torch.float16])], ids=str)
 @each([case for case in CASES if lacks(case, "autocast")])
 def test_half_precision_input_under_the_other_half_precision(case, dtypes):
     inputs = case.inputs(dtypes[0])

@@ -27,7 +27,7 @@ def folder() -> Path:
 
 def safe_folder() -> Path:
     """The `folder`, made for its owner alone if it is new. Raises ``OSError`` if any user could have put code in it."""
-    path = folder().resolve()
+    path = Path(os.path.realpath(folder()))
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     if _is_open_to_all(path):
         raise PermissionError(0, "all users can write to it")
