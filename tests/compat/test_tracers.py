@@ -95,7 +95,7 @@ _LAYERS = {
     "mmcv.RoIAlign-max": (ops.RoIAlign(3, pool_mode="max"), _pooling),
     "mmcv.RoIPool": (ops.RoIPool(3), _pooling),
     "mmcv.PrRoIPool": (ops.PrRoIPool(3), _pooling),
-    "mmcv.tin_shift": (ops.tin_shift, lambda: (torch.randn(1, 4, 2, 3), torch.randint(-2, 3, (1, 2)).int())),
+    "mmcv.tin_shift": (ops.TINShift(), lambda: (torch.randn(1, 4, 2, 3), torch.randint(-2, 3, (1, 2)).int())),
     "mmcv.masked_conv2d": (
         lambda x, mask, weight, bias: ops.masked_conv2d(x, mask, weight, bias, 1),
         lambda: (torch.randn(1, 2, 4, 5), torch.rand(1, 4, 5) < 0.5, torch.randn(3, 2, 3, 3), torch.randn(3)),

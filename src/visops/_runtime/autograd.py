@@ -28,7 +28,8 @@ class Call:
 
     # torch.compile cannot trace a SimpleNamespace.
     def __init__(self, **values: Any) -> None:
-        self.__dict__.update(values)
+        for name, value in values.items():
+            setattr(self, name, value)
 
     if TYPE_CHECKING:
 

@@ -18,7 +18,9 @@ def overwrite(op: Operator, buffers: Sequence[Tensor], *args: Any) -> None:
     if not call_as_given(_written_in_place, args[0], op, buffers, args):
         with outside_autograd():
             for buffer, result in zip(buffers, _results(op, buffers, args), strict=True):
-                buffer.copy_(result)
+                # Not copy_, which returns the buffer: if a wrapper's output has two names, PyTorch 2.11's compiler
+                # gives it a zero gradient.
+                buffer[...] = result
 
 
 def add(op: Operator, buffers: Sequence[Tensor], *args: Any, only: int | None = None, scale: float = 1) -> None:

@@ -28,7 +28,8 @@ def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: in
         # A second derivative must reach the caller's tensors, not copies in another dtype.
         given = {name: args[place] for name, place in places.items() if values[name] is not None}
         ctx.save_for_backward(*[given.get(name, values[name]) for name in saves])
-        return values[output].contiguous()
+        # The same tensor under a second name would get a zero gradient from PyTorch 2.11's compiler.
+        return values[output] if values[output].is_contiguous() else values[output].contiguous()
 
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         values = dict(ctx.layouts)
