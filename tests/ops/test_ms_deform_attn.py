@@ -264,7 +264,7 @@ def test_bad_arguments(changes, error, message):
         ({"num_points": 0}, {}, ValueError, "must be positive, got 3, 2 and 0"),
         ({"num_levels": 3}, {}, ValueError, r"spatial_shapes must have shape \(3, 2\)"),
         ({}, {"reference_points": torch.ones(2, 5, 2, 3)}, ValueError, r"2 or 4\), got \(2, 5, 2, 3\)"),
-        ({}, {"value": torch.ones(750, 2, 12)}, ValueError, "750"),
+        ({}, {"value": torch.ones(750, 2, 12), "key_padding_mask": None}, ValueError, "750 pixels .* got 16"),
         ({}, {"residual": torch.ones(5, 2, 12)}, TypeError, "called identity"),
         ({}, {"level_start_index": None}, TypeError, "are required"),
         ({}, {"query": torch.ones(5, 12)}, ValueError, r"query must have shape \(length, B, 12\)"),
