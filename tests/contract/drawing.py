@@ -26,6 +26,7 @@ class Draw:
         self._random = random.Random(seed)
         torch.manual_seed(seed)
         self.small, self.wild = small, wild
+        self._farthest = 3e38
         self.channels = channels or self.size(*CHANNELS[: 11 if small else None])
 
     def choice(self, *options):
@@ -51,12 +52,17 @@ class Draw:
         return self.size(1, 2, 3), self.channels, *(self.size(*sides[0], large=sides[1]) for _ in range(2))
 
     def features(self, *shape):
-        return self.sprinkled(torch.randn(shape, dtype=torch.float64), nan, inf, -inf, chance=0.1)
+        values = self.sprinkled(torch.randn(shape, dtype=torch.float64), nan, inf, -inf, chance=0.1)
+        if not values.isfinite().all():
+            # A larger box's weights underflow, and the order of a product then decides whether a NaN has any.
+            self._farthest = 1e10
+        return values
 
     def positions(self, tensor, grid=0.5):
         """Coordinates, at times on a grid, where formulas change, and at times beyond all maps."""
         tensor = (tensor / grid).round() * grid if self.chance(0.3) else tensor
-        return self.sprinkled(tensor, nan, inf, -inf, 1e9, -1e9, 3e38, -3e38, 2.0**31, 1e-30, chance=0.3)
+        far = 1e9, -1e9, self._farthest, -self._farthest, 2.0**31
+        return self.sprinkled(tensor, nan, inf, -inf, *far, 1e-30, chance=0.3)
 
     def sprinkled(self, tensor, *values, chance):
         if self.wild and tensor.numel() and self.chance(chance):
