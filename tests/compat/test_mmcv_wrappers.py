@@ -104,7 +104,7 @@ def test_bfloat16_boxes_and_scores():
 
 
 def test_a_mask_that_selects_beyond_the_output_raises():
-    with pytest.raises(ValueError, match=r"masked_conv2d: .*mask"):
+    with pytest.raises(ValueError, match=r"mask must select inside the 2x2 output, got \(0, 2\)"):
         ops.MaskedConv2d(1, 1, 3)(torch.ones(1, 1, 4, 4), torch.ones(1, 4, 4))
 
 

@@ -83,12 +83,16 @@ def collect(attribute):
     return [entry for module in modules for entry in getattr(module, attribute, [])]
 
 
+def magnitude(want):
+    """What a tolerance is a share of: the largest finite value, or 1 if that is less."""
+    return max([1.0, *want.double().nan_to_num(0, 0, 0).abs().flatten().topk(min(1, want.numel())).values.tolist()])
+
+
 def assert_close(got, want, name="", tolerance=None):
     got, want = got.detach().cpu(), torch.as_tensor(want).detach().cpu()
     if not got.is_floating_point():
         return torch.testing.assert_close(got, want.to(got.dtype), rtol=0, atol=0, msg=lambda m: f"{name}: {m}")
-    largest = max([1.0, *want.double().nan_to_num(0, 0, 0).abs().flatten().topk(min(1, want.numel())).values.tolist()])
-    allowed = (TOLERANCE[got.dtype] if tolerance is None else tolerance) * largest
+    allowed = (TOLERANCE[got.dtype] if tolerance is None else tolerance) * magnitude(want)
     torch.testing.assert_close(
         got.double(), want.double(), rtol=0, atol=allowed, equal_nan=True, msg=lambda m: f"{name}: {m}"
     )

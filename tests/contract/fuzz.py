@@ -22,7 +22,7 @@ import visops
 from visops._runtime import memory
 
 from ..guards import Fences, Guards
-from .cases import DTYPES, TOLERANCE, collect, threads
+from .cases import DTYPES, TOLERANCE, collect, magnitude, threads
 from .drawing import Draw
 
 GENERATORS = {generator.__name__.removeprefix("draw_"): generator for generator in collect("GENERATORS")}
@@ -93,8 +93,7 @@ def _differing(got, want, tolerance):
         return got != want
     # The order of a sum decides between infinity and NaN.
     got, want = (tensor.double().where(tensor.isfinite(), torch.nan) for tensor in (got, want))
-    largest = max([1.0, *want.nan_to_num().abs().flatten().topk(min(1, want.numel())).values.tolist()])
-    return ~torch.isclose(got, want, rtol=0, atol=tolerance * largest, equal_nan=True)
+    return ~torch.isclose(got, want, rtol=0, atol=tolerance * magnitude(want), equal_nan=True)
 
 
 def _nudged_reference(case, inputs):

@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader
 
 import visops
 
-from ..contract.cases import random_rois
+from ..contract import cases
 from ..processes import script
 
 
@@ -19,7 +19,7 @@ def _pool_and_differentiate(job):
 
 
 def _jobs(count):
-    return [(torch.randn(2, 80, 20, 30), random_rois(50, 2, 20, 30).float()) for _ in range(count)]
+    return [(torch.randn(2, 80, 20, 30), cases.random_rois(50, 2, 20, 30).float()) for _ in range(count)]
 
 
 def test_calls_from_several_python_threads():
@@ -29,15 +29,12 @@ def test_calls_from_several_python_threads():
 
 
 def test_forked_workers_after_the_parent_has_used_its_threads():
-    jobs, run, usual = _jobs(4), _pool_and_differentiate, torch.get_num_threads()
-    torch.set_num_threads(3)
-    try:
+    jobs, run = _jobs(4), _pool_and_differentiate
+    with cases.threads(3):
         want = list(map(run, jobs))
         assert torch.get_num_threads() == 3
         loader = DataLoader(jobs, None, num_workers=2, collate_fn=run, multiprocessing_context="fork", timeout=300)
         torch.testing.assert_close(list(loader), want, rtol=0, atol=0)
-    finally:
-        torch.set_num_threads(usual)
 
 
 def test_threads_and_a_forked_worker_during_the_first_compilation(tmp_path):

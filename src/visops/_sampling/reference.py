@@ -86,13 +86,19 @@ class Samples(NamedTuple):
 class Tile(NamedTuple):
     """Some bins and channels of some boxes."""
 
-    rows: Tensor
     images: Tensor
     y: Axis
     x: Axis
-    channels: slice
     place: tuple[Tensor, slice, slice, slice]  # in a ``(K, C, Ph, Pw)`` tensor
     on_map: bool  # If not, all its samples lie outside.
+
+    @property
+    def rows(self) -> Tensor:
+        return self.place[0]
+
+    @property
+    def channels(self) -> slice:
+        return self.place[1]
 
     def patches(self, features: Tensor, y_pixels: Tensor, x_pixels: Tensor) -> Tensor:
         """``(boxes, bin rows, bin columns, band height, band width, channels)``."""
@@ -145,7 +151,7 @@ def tiles(
         if elements <= CHUNK or not divisible:
             by_channel, by_row, by_column = (slice(part.start, part.stop) for part in (planes, rows, columns))
             place = boxes.rows[chosen], by_channel, by_row, by_column
-            yield Tile(place[0], boxes.images[chosen], y_part, x_part, by_channel, place, on_map)
+            yield Tile(boxes.images[chosen], y_part, x_part, place, on_map)
             return
         which = divisible[0]
         middle = len(whole[which]) // 2
