@@ -4,7 +4,7 @@ from functools import cache, partial
 
 import torch
 
-from visops._runtime.memory import Layout, allocate
+from visops._runtime.memory import TensorSpec, allocate
 
 from .measure import Effort, interleaved
 from .workload import Call, Options, in_both_layouts
@@ -15,10 +15,10 @@ def moving(bytes_read: int, bytes_written: int, options: Options) -> Call:
     source = torch.ones(bytes_read // 4, device=options.place)
     copied = min(bytes_read, bytes_written) // 4
     head, tail = source[:copied], source[copied:]
-    layout = Layout([bytes_written // 4], torch.float32)
+    spec = TensorSpec([bytes_written // 4], torch.float32)
 
     def call() -> None:
-        output = allocate(layout, source.device)
+        output = allocate(spec, source.device)
         output[:copied] = head
         if len(tail):
             tail.sum()

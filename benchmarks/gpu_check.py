@@ -53,7 +53,7 @@ def main(argv: list[str] | None = None) -> None:
 def _obstacle(interpreted: bool) -> str | None:
     import torch
 
-    from visops._runtime import backends
+    from visops._runtime.dispatch import backends
 
     if not interpreted and not torch.cuda.is_available():
         return "PyTorch finds no GPU (set TRITON_INTERPRET=1 to rehearse without one)"

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import visops
-from visops._runtime import backends, memory
+from visops._runtime import memory
+from visops._runtime.dispatch import backends
 
 from .guards import Guards
 

@@ -20,8 +20,8 @@ class Guards:
     def __init__(self):
         self._regions = []
 
-    def allocate(self, layout, device):
-        return self._between_regions(layout.empty("meta"), device)
+    def allocate(self, spec, device):
+        return self._between_regions(spec.empty("meta"), device)
 
     def around(self, tensor):
         """A guarded copy with the same order of dimensions in memory."""

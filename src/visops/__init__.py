@@ -18,7 +18,7 @@ from ._ops.roi_align.api import RoIAlign, roi_align
 from ._ops.roi_pool.api import RoIPool, roi_pool
 from ._ops.sigmoid_focal_loss.api import SigmoidFocalLoss, sigmoid_focal_loss
 from ._ops.tin_shift.api import TINShift, tin_shift
-from ._runtime.backends import backend
+from ._runtime.dispatch.backends import backend
 
 __version__ = "0.2.0"
 __all__ = sorted(name for name in dir() if not name.startswith("_") and name != "compat")

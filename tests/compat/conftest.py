@@ -1,6 +1,6 @@
 import pytest
 
-from visops._runtime.operator import Operator
+from visops._runtime.dispatch.operator import Operator
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import torch
 from torch.utils._pytree import tree_map
 
 import visops
-from visops._sampling.cpu import spreading
+from visops._engines.roi.cpu import spreading
 
 from .cases import assert_all_close, assert_close, collect, random_rois
 from .programs import each

@@ -23,7 +23,8 @@ from torch.utils._pytree import tree_leaves
 from triton.backends.compiler import GPUTarget
 
 import visops
-from visops._runtime import backends, gpu, memory
+from visops._runtime import gpu, memory
+from visops._runtime.dispatch import backends
 
 from ..contract.cases import DTYPES
 from . import FAMILIES
@@ -82,7 +83,7 @@ def recording():
     with (
         mock.patch.object(gpu, "launch", record),
         mock.patch.object(backends, "obstacle", lambda name, device_type: None),
-        mock.patch.object(memory, "allocate", lambda layout, device: layout.empty(device).zero_()),
+        mock.patch.object(memory, "allocate", lambda spec, device: spec.empty(device).zero_()),
         visops.backend("triton"),
     ):
         yield launches

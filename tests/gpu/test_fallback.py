@@ -7,7 +7,7 @@ import warnings
 import pytest
 
 import visops
-from visops._runtime import backends
+from visops._runtime.dispatch import backends
 
 from ..processes import script
 

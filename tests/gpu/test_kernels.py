@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map, tree_map_only
 import visops
 from visops._ops.prroi_pool.op import prroi_pool_backward
 from visops._runtime import memory
-from visops._runtime.operator import Operator
+from visops._runtime.dispatch.operator import Operator
 
 from ..contract.cases import (
     Case,
@@ -164,7 +164,7 @@ def test_launchers_never_read_a_tensor(case, mode, kernels, device, monkeypatch)
         return lambda *args: find(op, device)(*tree_map_only(torch.Tensor, lambda t: t.detach().to("meta"), args))
 
     monkeypatch.setattr(Operator, "_kernel", on_meta)
-    monkeypatch.setattr(memory, "allocate", memory.Layout.empty)
+    monkeypatch.setattr(memory, "allocate", memory.TensorSpec.empty)
     monkeypatch.setattr(gpu, "launch", lambda kernel, grid, device, *args, **options: launched.append(device.type))
     with mode():
         case.run(case.inputs(device=device))

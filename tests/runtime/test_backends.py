@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import visops
-from visops._runtime import backends
+from visops._runtime.dispatch import backends
 
 from ..processes import script
 

@@ -8,7 +8,7 @@ import textwrap
 import torch
 
 from .. import __version__
-from .._runtime import backends
+from .._runtime.dispatch import backends
 from ..compat.mmcv import _extension, _repairing
 from . import cache
 

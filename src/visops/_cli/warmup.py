@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import torch
 
 from .. import _ops
-from .._runtime import backends
 from .._runtime.checks import FLOAT_DTYPES
+from .._runtime.dispatch import backends
 from . import cache
 
 FAMILIES = [module.name for module in pkgutil.iter_modules(_ops.__path__)]

@@ -1,1 +1,1 @@
-"""What every operator needs, and none is known to: registration, checks, allocation, JIT and launch."""
+"""What operators are built on. Nothing here knows any of them."""

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+# Elements in the largest temporary of a reference, which works a chunk at a time.
+CHUNK = 1 << 23
 _HUGE_PAGE_THRESHOLD = 4 << 20
 # Linux's number. A Python that was built against old headers lacks mmap.MADV_HUGEPAGE.
 _MADV_HUGEPAGE = 14
@@ -18,7 +20,7 @@ if _madvise:
     _madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
-class Layout(NamedTuple):
+class TensorSpec(NamedTuple):
     """A dense tensor without its data."""
 
     shape: Sequence[int]
@@ -28,8 +30,8 @@ class Layout(NamedTuple):
     order: tuple[int, ...] | None = None
 
     @staticmethod
-    def of(tensor: Tensor) -> "Layout":
-        return Layout(tensor.shape, tensor.dtype, is_channels_last(tensor))
+    def of(tensor: Tensor) -> "TensorSpec":
+        return TensorSpec(tensor.shape, tensor.dtype, is_channels_last(tensor))
 
     def empty(self, device: torch.device) -> Tensor:
         if self.order is not None:
@@ -51,9 +53,9 @@ def sum_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 else torch.float32
 
 
-def allocate(layout: Layout, device: torch.device) -> Tensor:
+def allocate(spec: TensorSpec, device: torch.device) -> Tensor:
     """An uninitialised tensor, for an output or a kernel's workspace."""
-    tensor = layout.empty(device)
+    tensor = spec.empty(device)
     if tensor.nbytes >= _HUGE_PAGE_THRESHOLD and _madvise and tensor.is_cpu:
         # Faulting a large tensor in by 4 KB pages takes as long as the arithmetic that fills it.
         skipped = -tensor.data_ptr() % mmap.PAGESIZE

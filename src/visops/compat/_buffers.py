@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from .._runtime.checks import check_shape, check_tensor
-from .._runtime.eager import is_plain
-from .._runtime.operator import Operator
-from .._runtime.precision import call_as_given
+from .._runtime.dispatch.eager import is_plain
+from .._runtime.dispatch.operator import Operator
+from .._runtime.dispatch.precision import call_as_given
 
 
 def overwrite(op: Operator, buffers: Sequence[Tensor], *args: Any) -> None:

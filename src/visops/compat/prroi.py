@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from .._ops.prroi_pool.api import prroi_pool
-from .._runtime.precision import call_as_given
+from .._runtime.dispatch.precision import call_as_given
 from ._fx import leaf
 
 __all__ = ["PrRoIPool2D", "prroi_pool2d"]

@@ -2,11 +2,11 @@
 
 from torch import Tensor, nn
 
+from .._engines.roi.boxes import check_rois
 from .._ops.roi_align import op
 from .._ops.roi_align.api import roi_align
 from .._runtime.checks import check_tensor
-from .._runtime.precision import call_as_given, side_by_side
-from .._sampling.boxes import check_rois
+from .._runtime.dispatch.precision import call_as_given, side_by_side
 from ._buffers import add_map_gradient, check_bins, overwrite
 from ._entry_points import entry_point
 from ._fx import leaf

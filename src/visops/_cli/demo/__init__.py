@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..._runtime import backends
+from ..._runtime.dispatch import backends
 
 
 def run(image: Path | None, out: Path) -> None:

@@ -4,8 +4,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..._engines.convolution.shapes import check_groups
 from ..._runtime.checks import as_int, as_pair, check_float, check_tensor
-from ..._sampling.convolution import check_groups
 from . import op
 
 Size = int | Sequence[int]

@@ -4,6 +4,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..._engines.convolution.cpu.filters import SEGMENT_CHANNELS, Segment, cut_channels, pack_transposed
+from ..._engines.convolution.cpu.positions import as_rows
+from ..._engines.convolution.cpu.tiles import Geometry, Sampler, convolve, weight_gradients, window_corner
 from ..._runtime import memory
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline, routine
@@ -12,10 +15,7 @@ from ..._runtime.cpu.matmul import multiply, padded, panel_lanes
 from ..._runtime.cpu.simd import floor, fma, load, minimum, splat, store, total
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at
-from ..._runtime.memory import Layout, sum_dtype
-from ..._sampling.cpu.convolution import Geometry, Sampler, convolve, weight_gradients, window_corner
-from ..._sampling.cpu.filters import SEGMENT_CHANNELS, Segment, cut_channels, pack_transposed
-from ..._sampling.cpu.positions import as_rows
+from ..._runtime.memory import TensorSpec, sum_dtype
 
 Pair = Sequence[int]
 
@@ -87,7 +87,7 @@ def deform_conv2d_backward_input(
     images, taps = input.shape[0], weight.shape[2] * weight.shape[3]
     # Each bundle's share of the derivatives in y, x and the mask.
     shares = memory.allocate(
-        Layout((images, len(bundles), taps, 3, *offset.shape[2:]), source.pixels.dtype), input.device
+        TensorSpec((images, len(bundles), taps, 3, *offset.shape[2:]), source.pixels.dtype), input.device
     )
     operands = as_rows(grad_output), pack_transposed(weight, groups, segments), segments, bundles
     _input_gradients(

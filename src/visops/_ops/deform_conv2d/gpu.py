@@ -12,9 +12,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ..._engines.bilinear import gpu as bilinear
 from ..._runtime import gpu, memory
-from ..._runtime.memory import Layout, sum_dtype
-from ..._sampling.bilinear import gpu as bilinear
+from ..._runtime.memory import TensorSpec, sum_dtype
 
 Pair = Sequence[int]
 # The weight's gradient has few tiles, so the positions are split until about this many programs fill the device.
@@ -63,7 +63,7 @@ class _Convolution:
         self.runs = input.shape[1] // self.run
         self.positions = offset.shape[0] * offset.shape[2] * offset.shape[3]
         self.samples = _by_channel(input), gpu.strided(offset), None if mask is None else gpu.strided(mask)
-        self._sizes = gpu.hidden(*input.shape[2:], *offset.shape[2:], self.positions)
+        self._sizes = gpu.pack_integers(*input.shape[2:], *offset.shape[2:], self.positions)
         self._device, self._dtype = input.device, input.dtype
         self._precision = gpu.matmul_precision(input.dtype)
         # Without tensor cores or 16-byte loads, large tiles run out of registers.
@@ -134,7 +134,7 @@ def deform_conv2d_backward_input(
         conv.launch(_collect, grid, tiles, gpu.strided(grad_input, along=1), runs, rows_of_grads, filters)
     else:
         in_place = grad_input.dtype == dtype and grad_input.stride(1) == 1
-        sums = grad_input if in_place else memory.allocate(Layout(input.shape, dtype, True), input.device)
+        sums = grad_input if in_place else memory.allocate(TensorSpec(input.shape, dtype, True), input.device)
         differentiate(gpu.strided(sums.zero_(), along=1), None)
         grad_input.copy_(sums)
 
@@ -156,7 +156,7 @@ def deform_conv2d_backward_weight(
     splits = min(gpu.blocks(_PROGRAMS, programs), gpu.blocks(conv.positions, 8 * rows))
     out_channels, group_channels = grad_weight.shape[:2]
     dtype = sum_dtype(input.dtype)
-    sums = memory.allocate(Layout((splits, out_channels, *kernel_size, group_channels), dtype), input.device)
+    sums = memory.allocate(TensorSpec((splits, out_channels, *kernel_size, group_channels), dtype), input.device)
     conv.launch(
         _differentiate_weight, (programs, splits), tiles, sums, _by_channel(grad_output), conv.samples, out_channels
     )
@@ -175,7 +175,7 @@ def _convolve(
     samples: tl.tuple,
     weight: tl.tuple,
     bias: tl.tensor,
-    hidden_sizes: tl.tuple,
+    packed_sizes: tl.tuple,
     layer: tl.tuple,
     ROWS: tl.constexpr,
     CHANNELS: tl.constexpr,
@@ -184,7 +184,7 @@ def _convolve(
     PRECISION: tl.constexpr,
 ) -> None:
     """A program computes a tile of positions by one group's output channels."""
-    sizes = gpu.reveal(hidden_sizes)
+    sizes = gpu.unpack_integers(packed_sizes)
     GROUP_TILES: tl.constexpr = (layer.group_outputs + OUTPUTS - 1) // OUTPUTS
     TILES: tl.constexpr = layer.deform_groups * layer.deform_group_runs // layer.group_runs * GROUP_TILES
     program = tl.program_id(0)
@@ -218,7 +218,7 @@ def _differentiate_samples(
     grad_output: tl.tuple,
     samples: tl.tuple,
     weight: tl.tuple,
-    hidden_sizes: tl.tuple,
+    packed_sizes: tl.tuple,
     layer: tl.tuple,
     ROWS: tl.constexpr,
     CHANNELS: tl.constexpr,
@@ -230,7 +230,7 @@ def _differentiate_samples(
 
     The input's gradient goes to `sums` or to `ledger`; the other is None.
     """
-    sizes = gpu.reveal(hidden_sizes)
+    sizes = gpu.unpack_integers(packed_sizes)
     PLANES: tl.constexpr = layer.deform_groups * layer.taps
     positions = _positions((tl.program_id(0) // PLANES).to(tl.int64) * ROWS, sizes, ROWS)
     image, row, column, live = positions
@@ -277,7 +277,7 @@ def _collect(
     ledger: tl.tuple,
     grad_output: tl.tuple,
     weight: tl.tuple,
-    hidden_sizes: tl.tuple,
+    packed_sizes: tl.tuple,
     layer: tl.tuple,
     ROWS: tl.constexpr,
     CHANNELS: tl.constexpr,
@@ -286,7 +286,7 @@ def _collect(
     PRECISION: tl.constexpr,
 ) -> None:
     """A program owns a tile of pixels by input channels. For each tap it sums the gradients, and then multiplies."""
-    height, width, out_height, out_width, _ = gpu.reveal(hidden_sizes)
+    height, width, out_height, out_width, _ = gpu.unpack_integers(packed_sizes)
     RUN_TILES: tl.constexpr = (layer.run + CHANNELS - 1) // CHANNELS
     pixels = height * width
     blocks = (pixels + ROWS - 1) // ROWS
@@ -321,7 +321,7 @@ def _differentiate_weight(
     grad_output: tl.tuple,
     samples: tl.tuple,
     out_channels: tl.int64,
-    hidden_sizes: tl.tuple,
+    packed_sizes: tl.tuple,
     layer: tl.tuple,
     ROWS: tl.constexpr,
     CHANNELS: tl.constexpr,
@@ -330,7 +330,7 @@ def _differentiate_weight(
     PRECISION: tl.constexpr,
 ) -> None:
     """A program sums one tap's tile of ``(splits, O, taps, C / groups)`` over its split of the positions."""
-    sizes = gpu.reveal(hidden_sizes)
+    sizes = gpu.unpack_integers(packed_sizes)
     RUN_TILES: tl.constexpr = (layer.run + CHANNELS - 1) // CHANNELS
     GROUP_TILES: tl.constexpr = (layer.group_outputs + OUTPUTS - 1) // OUTPUTS
     tap, tile = tl.program_id(0) % layer.taps, tl.program_id(0) // layer.taps

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..._runtime.onnx import node, require_opset
+from ..._runtime.dispatch.onnx import node, require_opset
 from . import op
 
 Pair = Sequence[int]

@@ -2,10 +2,10 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from ..._engines.convolution.shapes import check_groups, check_operands, convolved_size
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
-from ..._runtime.memory import Layout, is_channels_last
-from ..._runtime.operator import operator
-from ..._sampling.convolution import check_groups, check_operands, convolved_size
+from ..._runtime.dispatch.operator import operator
+from ..._runtime.memory import TensorSpec, is_channels_last
 from .rules import declare_rules
 
 _NAME = "deform_conv2d"
@@ -31,11 +31,11 @@ def deform_conv2d(
     dilation: Pair,
     groups: int,
     deform_groups: int,
-) -> Layout:
+) -> TensorSpec:
     """`offset` and `mask` share a dtype, which may differ from the one that the other tensors share."""
     check_operands(_NAME, "input", input, weight, bias, groups)
     size = _check_samples(input, offset, mask, weight.shape[2:], padding, stride, dilation, deform_groups)
-    return Layout((input.shape[0], weight.shape[0], *size), input.dtype, is_channels_last(input))
+    return TensorSpec((input.shape[0], weight.shape[0], *size), input.dtype, is_channels_last(input))
 
 
 @operator(
@@ -55,14 +55,14 @@ def deform_conv2d_backward_input(
     dilation: Pair,
     groups: int,
     deform_groups: int,
-) -> tuple[Layout, Layout, Layout]:
+) -> tuple[TensorSpec, TensorSpec, TensorSpec]:
     """Without a mask, `grad_mask` has no channels."""
     check_operands(_NAME, "input", input, weight, None, groups)
     size = _check_samples(input, offset, mask, weight.shape[2:], padding, stride, dilation, deform_groups)
     check_shape(_NAME, "grad_output", grad_output, input.shape[0], weight.shape[0], *size)
     check_same_dtype(_NAME, "grad_output", grad_output, "input", input)
-    grad_mask = Layout((input.shape[0], 0, *size), offset.dtype) if mask is None else Layout.of(mask)
-    return Layout.of(input), Layout.of(offset), grad_mask
+    grad_mask = TensorSpec((input.shape[0], 0, *size), offset.dtype) if mask is None else TensorSpec.of(mask)
+    return TensorSpec.of(input), TensorSpec.of(offset), grad_mask
 
 
 @operator(
@@ -80,7 +80,7 @@ def deform_conv2d_backward_weight(
     dilation: Pair,
     groups: int,
     deform_groups: int,
-) -> tuple[Layout, Layout]:
+) -> tuple[TensorSpec, TensorSpec]:
     check_shape(_NAME, "input", input, "N", "C", "H", "W")
     check_float(_NAME, "input", input)
     size = _check_samples(input, offset, mask, kernel_size, padding, stride, dilation, deform_groups)
@@ -89,7 +89,7 @@ def deform_conv2d_backward_weight(
     in_channels, out_channels = input.shape[1], grad_output.shape[1]
     check_groups(_NAME, in_channels, out_channels, groups)
     weight_shape = (out_channels, in_channels // groups, *kernel_size)
-    return Layout(weight_shape, input.dtype), Layout((out_channels,), input.dtype)
+    return TensorSpec(weight_shape, input.dtype), TensorSpec((out_channels,), input.dtype)
 
 
 def check_deform_groups(op: str, in_channels: int, deform_groups: int) -> None:

@@ -4,8 +4,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..._engines.convolution.shapes import convolved_size
 from ..._runtime.checks import as_int, as_pair, check_shape, check_tensor
-from ..._sampling.convolution import convolved_size
 from . import op
 
 _NAME = "masked_conv2d"

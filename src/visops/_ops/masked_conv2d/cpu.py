@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.grad import conv2d_input
 
+from ..._engines.convolution.cpu.filters import SEGMENT_CHANNELS, cut_channels, pack_transposed
+from ..._engines.convolution.cpu.positions import as_rows
+from ..._engines.convolution.cpu.tiles import Geometry, convolve, weight_gradients, window_corner
 from ..._runtime.cpu.clearing import clear
 from ..._runtime.cpu.copying import copy_matrix, fill
 from ..._runtime.cpu.functions import inline
@@ -14,9 +17,6 @@ from ..._runtime.cpu.matmul import multiply, padded
 from ..._runtime.cpu.simd import lanes_for, load, maximum, minimum, one_register, store
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at
-from ..._sampling.cpu.convolution import Geometry, convolve, weight_gradients, window_corner
-from ..._sampling.cpu.filters import SEGMENT_CHANNELS, cut_channels, pack_transposed
-from ..._sampling.cpu.positions import as_rows
 from .cpu_windows import windows
 
 Pair = Sequence[int]

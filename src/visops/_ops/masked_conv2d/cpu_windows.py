@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from ..._engines.convolution.cpu.filters import SEGMENT_CHANNELS, Segment
+from ..._engines.convolution.cpu.tiles import Geometry, Sampler, window_corner
 from ..._runtime.cpu.copying import copy_matrix, copy_run, fill
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.matmul import panel_lanes
 from ..._runtime.cpu.simd import maximum, minimum, one_register
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at, prefetch
-from ..._sampling.cpu.convolution import Geometry, Sampler, window_corner
-from ..._sampling.cpu.filters import SEGMENT_CHANNELS, Segment
 
 _PADDING = -1
 # Selected positions are scattered, which the hardware prefetcher cannot follow.

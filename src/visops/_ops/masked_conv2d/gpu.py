@@ -13,7 +13,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ..._runtime import gpu, memory
-from ..._runtime.memory import Layout
+from ..._runtime.memory import TensorSpec
 
 Pair = Sequence[int]
 
@@ -113,8 +113,8 @@ def masked_conv2d_backward_weight(
     tiles = output_tiles * kernel_size[0] * kernel_size[1] * gpu.blocks(layer.inputs, inputs)
     splits = max(1, min(gpu.blocks(_ENOUGH_PROGRAMS, tiles), mask.numel() // (16 * depth)))
     dtype, channels = memory.sum_dtype(features.dtype), grad_bias.shape[0]
-    weight_parts = memory.allocate(Layout((splits, channels, *kernel_size, layer.inputs), dtype), mask.device)
-    bias_parts = memory.allocate(Layout((splits, channels), dtype), mask.device)
+    weight_parts = memory.allocate(TensorSpec((splits, channels, *kernel_size, layer.inputs), dtype), mask.device)
+    bias_parts = memory.allocate(TensorSpec((splits, channels), dtype), mask.device)
 
     inputs_of_both = _as_map(grad_output), _selection(mask), mask.sum(), layer, outputs, depth
     precision = gpu.matmul_precision(features.dtype)
@@ -140,12 +140,12 @@ def _tile_limits(dtype: torch.dtype) -> tuple[int, int, int]:
 
 
 def _as_map(tensor: Tensor) -> tuple[Any, ...]:
-    return gpu.channelwise(tensor), gpu.hidden(*tensor.shape[2:])
+    return gpu.channelwise(tensor), gpu.pack_integers(*tensor.shape[2:])
 
 
 def _selection(mask: Tensor) -> tuple[Any, ...]:
     """The selected positions' ``(image, y, x)``, followed by rows of -1."""
-    return gpu.strided(torch.nonzero_static(mask, size=mask.numel(), fill_value=-1)), gpu.hidden(mask.numel())
+    return gpu.strided(torch.nonzero_static(mask, size=mask.numel(), fill_value=-1)), gpu.pack_integers(mask.numel())
 
 
 @gpu.kernel
@@ -285,7 +285,7 @@ def _is_past_end(selection: tl.tuple, number: tl.tensor) -> tl.tensor:
 def _read_positions(selection: tl.tuple, first: tl.tensor, SIZE: tl.constexpr) -> _Positions:
     rows, row_stride, field_stride = gpu.unpack(selection[0])
     number = first + tl.arange(0, SIZE).to(tl.int64)
-    listed = number < gpu.reveal(selection[1])[0]
+    listed = number < gpu.unpack_integers(selection[1])[0]
     image, y, x = [tl.load(rows + number * row_stride + i * field_stride, listed, other=-1) for i in (0, 1, 2)]
     return _Positions(image, y, x, image >= 0)
 
@@ -303,7 +303,7 @@ def _under_tap(positions: _Positions, tap: tl.tensor, LAYER: tl.constexpr) -> _P
 def _at(feature_map: tl.tuple, positions: _Positions, channel: tl.tensor, has_channel: tl.tensor) -> tl.tuple:
     """``(channels, positions)`` pointers into a map, and which of them lie inside it."""
     _, image_stride, _, row_stride, column_stride = gpu.unpack(feature_map[0])
-    height, width = gpu.reveal(feature_map[1])
+    height, width = gpu.unpack_integers(feature_map[1])
     image, y, x, exists = positions
     inside = exists & (y >= 0) & (y < height) & (x >= 0) & (x < width)
     offsets = image * image_stride + y * row_stride + x * column_stride

@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 
-from ..._runtime.autograd import Call
+from ..._engines.convolution.shapes import across_groups, check_groups, check_operands, convolved_size
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
-from ..._runtime.memory import Layout, is_channels_last
-from ..._runtime.operator import operator
-from ..._sampling.convolution import across_groups, check_groups, check_operands, convolved_size
+from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.dispatch.operator import operator
+from ..._runtime.memory import TensorSpec, is_channels_last
 
 _NAME = "masked_conv2d"
 _SETTINGS = "int[2] padding, int[2] stride, int[2] dilation, int groups"
@@ -32,12 +32,12 @@ def masked_conv2d(
     stride: Pair,
     dilation: Pair,
     groups: int,
-) -> Layout:
+) -> TensorSpec:
     """`mask` is boolean and ``(N, Ho, Wo)``. Values that only unselected positions see never matter, even NaN."""
     check_operands(_NAME, "features", features, weight, bias, groups)
     size = convolved_size(_NAME, features.shape[2:], weight.shape[2:], padding, stride, dilation)
     _check_mask(mask, features.shape[0], size)
-    return Layout((features.shape[0], weight.shape[0], *size), features.dtype, is_channels_last(features))
+    return TensorSpec((features.shape[0], weight.shape[0], *size), features.dtype, is_channels_last(features))
 
 
 @operator(
@@ -58,7 +58,7 @@ def masked_conv2d_backward_input(
     stride: Pair,
     dilation: Pair,
     groups: int,
-) -> Layout:
+) -> TensorSpec:
     check_shape(_NAME, "weight", weight, "O", "C / groups", "kh", "kw")
     check_float(_NAME, "weight", weight)
     check_groups(_NAME, weight.shape[1] * groups, weight.shape[0], groups)
@@ -66,7 +66,7 @@ def masked_conv2d_backward_input(
     check_shape(_NAME, "grad_output", grad_output, "N", weight.shape[0], *size)
     check_same_dtype(_NAME, "grad_output", grad_output, "weight", weight)
     _check_mask(mask, grad_output.shape[0], size)
-    return Layout((grad_output.shape[0], weight.shape[1] * groups, *input_size), weight.dtype, channels_last)
+    return TensorSpec((grad_output.shape[0], weight.shape[1] * groups, *input_size), weight.dtype, channels_last)
 
 
 @operator(
@@ -85,7 +85,7 @@ def masked_conv2d_backward_weight(
     stride: Pair,
     dilation: Pair,
     groups: int,
-) -> tuple[Layout, Layout]:
+) -> tuple[TensorSpec, TensorSpec]:
     check_shape(_NAME, "features", features, "N", "C", "H", "W")
     check_float(_NAME, "features", features)
     size = convolved_size(_NAME, features.shape[2:], kernel_size, padding, stride, dilation)
@@ -95,7 +95,7 @@ def masked_conv2d_backward_weight(
     in_channels, out_channels = features.shape[1], grad_output.shape[1]
     check_groups(_NAME, in_channels, out_channels, groups)
     weight_shape = (out_channels, in_channels // groups, *kernel_size)
-    return Layout(weight_shape, features.dtype), Layout((out_channels,), features.dtype)
+    return TensorSpec(weight_shape, features.dtype), TensorSpec((out_channels,), features.dtype)
 
 
 @operator(
@@ -104,10 +104,10 @@ def masked_conv2d_backward_weight(
     folds=[{"mask": 0, "output": 0}],
     borrows={"numba": "reference", "triton": "reference"},
 )
-def masked_conv2d_anchor(mask: Tensor, output_size: Pair) -> Layout:
+def masked_conv2d_anchor(mask: Tensor, output_size: Pair) -> TensorSpec:
     """Crop or extend an input-sized mask. It is an operator so that a compiled graph keeps its check of the data."""
     check_shape(_NAME, "mask", mask, "N or 1", "H", "W")
-    return Layout((mask.shape[0], *output_size), torch.bool)
+    return TensorSpec((mask.shape[0], *output_size), torch.bool)
 
 
 def _check_mask(mask: Tensor, batch: int, size: Pair) -> None:

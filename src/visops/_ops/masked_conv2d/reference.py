@@ -4,8 +4,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..._runtime.memory import sum_dtype
-from ..._sampling.reference import CHUNK
+from ..._runtime.memory import CHUNK, sum_dtype
 
 Pair = Sequence[int]
 

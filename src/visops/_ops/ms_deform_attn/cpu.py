@@ -19,7 +19,7 @@ from ..._runtime.cpu.kernel import kernel
 from ..._runtime.cpu.simd import cast, floor, fma, lanes_for, load, minimum, splat, store, total, where
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at, prefetch
-from ..._runtime.memory import Layout, sum_dtype
+from ..._runtime.memory import TensorSpec, sum_dtype
 from .levels import check_levels
 
 _ITEM_QUERIES = 64
@@ -87,7 +87,7 @@ def _is_crowded(value: Tensor, points: _Points) -> bool:
 
 
 def _head_major(like: Tensor, dtype: torch.dtype) -> Tensor:
-    return memory.allocate(Layout(like.shape, dtype, order=(0, 2, 1, 3)), like.device)
+    return memory.allocate(TensorSpec(like.shape, dtype, order=(0, 2, 1, 3)), like.device)
 
 
 def _packed(value: Tensor, points: _Points) -> Tensor:

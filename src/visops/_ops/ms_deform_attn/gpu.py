@@ -7,9 +7,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ..._engines.bilinear import gpu as bilinear
 from ..._runtime import gpu
 from ..._runtime.memory import sum_dtype
-from ..._sampling.bilinear import gpu as bilinear
 from .levels import LONGEST_SIDE, check_levels
 
 _LONGEST_SIDE = tl.constexpr(LONGEST_SIDE)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..._runtime.eager import has_values
+from ..._runtime.dispatch.eager import has_values
 
 # Kernels count rows and columns in 32 bits, and the product of two sides must not overflow 64.
 LONGEST_SIDE = 2**31 - 1

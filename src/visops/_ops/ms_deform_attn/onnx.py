@@ -1,8 +1,8 @@
 import torch
 from torch import Tensor
 
+from ..._runtime.dispatch.onnx import node, size_from
 from ..._runtime.memory import sum_dtype
-from ..._runtime.onnx import node, size_from
 
 
 def ms_deform_attn(value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor) -> Tensor:

@@ -3,11 +3,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._runtime.autograd import Call
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
-from ..._runtime.memory import Layout
-from ..._runtime.multilinear import add_terms, declare_linear
-from ..._runtime.operator import operator
+from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.dispatch.multilinear import add_terms, declare_linear
+from ..._runtime.dispatch.operator import operator
+from ..._runtime.memory import TensorSpec
 
 _NAME = "ms_deform_attn"
 _OPERANDS = "Tensor value, Tensor shapes, Tensor starts, Tensor locations, Tensor weights"
@@ -25,7 +25,7 @@ _GRADIENTS = ("grad_value", "grad_locations", "grad_weights")
         dict.fromkeys(["value", "locations", "weights", "output"], 0),
     ],
 )
-def ms_deform_attn(value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor) -> Layout:
+def ms_deform_attn(value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor) -> TensorSpec:
     """`shapes` and `starts` are int64. `locations` and `weights` share a dtype, which may differ from `value`'s."""
     check_shape(_NAME, "value", value, "B", "S", "heads", "D")
     check_float(_NAME, "value", value)
@@ -39,7 +39,7 @@ def ms_deform_attn(value: Tensor, shapes: Tensor, starts: Tensor, locations: Ten
     check_float(_NAME, "sampling_locations", locations)
     check_shape(_NAME, "attention_weights", weights, *locations.shape[:5])
     check_same_dtype(_NAME, "attention_weights", weights, "sampling_locations", locations)
-    return Layout((batch, locations.shape[1], heads * channels), value.dtype)
+    return TensorSpec((batch, locations.shape[1], heads * channels), value.dtype)
 
 
 @operator(
@@ -50,11 +50,11 @@ def ms_deform_attn(value: Tensor, shapes: Tensor, starts: Tensor, locations: Ten
 )
 def ms_deform_attn_backward(
     grad_output: Tensor, value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor
-) -> tuple[Layout, ...]:
+) -> tuple[TensorSpec, ...]:
     output = ms_deform_attn.describe(value, shapes, starts, locations, weights)
     check_shape(_NAME, "grad_output", grad_output, *output.shape)
     check_same_dtype(_NAME, "grad_output", grad_output, "value", value)
-    return tuple(Layout(tensor.shape, tensor.dtype) for tensor in (value, locations, weights))
+    return tuple(TensorSpec(tensor.shape, tensor.dtype) for tensor in (value, locations, weights))
 
 
 def _gradients(call: Call, needs: set[str], grad: Tensor, value: Tensor, weights: Tensor) -> dict[str, Tensor]:

@@ -3,9 +3,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..._runtime.memory import sum_dtype
-from ..._sampling.bilinear.reference import Points, locate
-from ..._sampling.reference import CHUNK
+from ..._engines.bilinear.reference import Points, locate
+from ..._runtime.memory import CHUNK, sum_dtype
 from .levels import LONGEST_SIDE, check_levels
 
 

@@ -3,8 +3,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from ..._engines.roi.boxes import Boxes, as_rois, check_rois, geometry_dtype
 from ..._runtime.checks import as_float, as_int, as_pair
-from ..._sampling.boxes import Boxes, as_rois, check_rois, geometry_dtype
 from . import op
 
 _NAME = "multilevel_roi_align"

@@ -2,10 +2,10 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from ..._sampling.cpu.align import average_rule
-from ..._sampling.cpu.boxes import Level
-from ..._sampling.cpu.pooling import pool, weighted_sum
-from ..._sampling.cpu.spreading import spread
+from ..._engines.roi.cpu.align import average_rule
+from ..._engines.roi.cpu.boxes import Level
+from ..._engines.roi.cpu.pooling import pool, weighted_sum
+from ..._engines.roi.cpu.spreading import spread
 
 _NAME = "multilevel_roi_align"
 

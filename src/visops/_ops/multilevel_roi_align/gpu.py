@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from ..._sampling.gpu import align, separable
+from ..._engines.roi.gpu import align, separable
 
 
 def multilevel_roi_align(

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from ..._sampling import onnx as sampling
+from ..._engines.roi import onnx as sampling
 
 
 def multilevel_roi_align(

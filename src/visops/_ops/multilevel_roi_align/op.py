@@ -4,18 +4,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._runtime.autograd import Call
-from ..._runtime.checks import check_same_dtype, check_shape
-from ..._runtime.memory import Layout
-from ..._runtime.operator import operator
-from ..._sampling.boxes import (
+from ..._engines.roi.boxes import (
     across_images,
     bins_of,
     check_sampling_ratio,
     images_of,
-    map_gradient_layout,
-    pooled_layout,
+    map_gradient_spec,
+    pooled_spec,
 )
+from ..._runtime.checks import check_same_dtype, check_shape
+from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.dispatch.operator import operator
+from ..._runtime.memory import TensorSpec
 
 _NAME = "multilevel_roi_align"
 
@@ -42,14 +42,14 @@ def multilevel_roi_align(
     spatial_scales: Sequence[float],
     sampling_ratio: int,
     aligned: bool,
-) -> Layout:
+) -> TensorSpec:
     """`levels` holds each box's level. Every back end clamps it to those that exist."""
     _check_levels(len(features), rois, levels, spatial_scales, sampling_ratio)
-    layouts = [pooled_layout(_NAME, features[i], rois, output_size, scale) for i, scale in enumerate(spatial_scales)]
+    specs = [pooled_spec(_NAME, features[i], rois, output_size, scale) for i, scale in enumerate(spatial_scales)]
     for number, level in enumerate(features[1:], 1):
         check_shape(_NAME, f"features[{number}]", level, *features[0].shape[:2], "H", "W")
         check_same_dtype(_NAME, f"features[{number}]", level, "features[0]", features[0])
-    return layouts[0]
+    return specs[0]
 
 
 @operator(
@@ -72,10 +72,10 @@ def multilevel_roi_align_backward(
     spatial_scales: Sequence[float],
     sampling_ratio: int,
     aligned: bool,
-) -> list[Layout]:
+) -> list[TensorSpec]:
     _check_levels(len(heights), rois, levels, spatial_scales, sampling_ratio)
     return [
-        map_gradient_layout(_NAME, grad_output, rois, (batch, height, width), last, scale)
+        map_gradient_spec(_NAME, grad_output, rois, (batch, height, width), last, scale)
         for height, width, last, scale in zip(heights, widths, channels_last, spatial_scales, strict=True)
     ]
 

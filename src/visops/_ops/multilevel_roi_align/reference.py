@@ -4,8 +4,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ..._sampling import reference as sampling
-from ..._sampling.reference import ScaledBoxes, align_axes, align_band, scale_boxes
+from ..._engines.roi import reference as sampling
+from ..._engines.roi.reference import ScaledBoxes, align_axes, align_band, scale_boxes
 
 
 def multilevel_roi_align(

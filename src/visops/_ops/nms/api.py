@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from ..._runtime.checks import as_float, as_int, check_shape, check_tensor
-from ..._runtime.eager import check_sizes_may_vary, has_values
-from ..._runtime.precision import call_as_given, side_by_side
+from ..._runtime.dispatch.eager import check_sizes_may_vary, has_values
+from ..._runtime.dispatch.precision import call_as_given, side_by_side
 from . import op
 
 Array = TypeVar("Array", Tensor, np.ndarray)

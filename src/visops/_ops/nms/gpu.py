@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ..._runtime import gpu, memory
-from ..._runtime.memory import Layout, sum_dtype
+from ..._runtime.memory import TensorSpec, sum_dtype
 
 _WORD = tl.constexpr(64)
 _STRIPE_WORDS = 64
@@ -34,7 +34,7 @@ def nms(
     alive = scores > score_threshold if score_threshold > 0 else torch.ones_like(scores, dtype=torch.bool)
     ranked = boxes.index_select(0, order).to(sum_dtype(boxes.dtype)).contiguous()
     ranked_labels = None if labels is None else labels.index_select(0, order)
-    overlaps = memory.allocate(Layout((min(count, stripe), _STRIPE_WORDS), torch.int64), device)
+    overlaps = memory.allocate(TensorSpec((min(count, stripe), _STRIPE_WORDS), torch.int64), device)
     kept = indices.new_zeros(1)
     indices.fill_(-1)
 

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from ..._runtime.checks import check_float, check_shape
-from ..._runtime.eager import check_sizes_may_vary, is_plain
-from ..._runtime.memory import Layout
-from ..._runtime.operator import operator
+from ..._runtime.dispatch.eager import check_sizes_may_vary, is_plain
+from ..._runtime.dispatch.operator import operator
+from ..._runtime.memory import TensorSpec
 
 SOFT_METHODS = ("naive", "linear", "gaussian")
 
@@ -24,11 +24,11 @@ def nms(
     offset: int,
     score_threshold: float,
     max_num: int,
-) -> Layout:
+) -> TensorSpec:
     """The kept boxes' indices by falling score, then -1s. `score_threshold` and `max_num` apply if positive."""
     _check_boxes("nms", boxes, scores, labels, offset)
     _check_threshold("nms", iou_threshold)
-    return Layout(scores.shape, torch.int64)
+    return TensorSpec(scores.shape, torch.int64)
 
 
 def without_padding(op: str, padded: Tensor) -> Tensor:
@@ -56,7 +56,7 @@ def soft_nms(
     sigma: float,
     min_score: float,
     method: str,
-) -> tuple[Layout, Layout]:
+) -> tuple[TensorSpec, TensorSpec]:
     """The kept boxes' new scores, then 0s, and their indices, then -1s."""
     _check_boxes("soft_nms", boxes, scores, labels, offset)
     _check_threshold("soft_nms", iou_threshold)
@@ -64,7 +64,7 @@ def soft_nms(
         raise ValueError(f"soft_nms: method must be one of {', '.join(SOFT_METHODS)}, got {method!r}")
     if method == "gaussian" and not sigma > 0:
         raise ValueError(f"soft_nms: sigma must be positive, got {sigma}")
-    return Layout(scores.shape, scores.dtype), Layout(scores.shape, torch.int64)
+    return TensorSpec(scores.shape, scores.dtype), TensorSpec(scores.shape, torch.int64)
 
 
 @operator(
@@ -72,12 +72,12 @@ def soft_nms(
     constants=["dets", "indices", "group_sizes"],
     borrows={"triton": "numba"},
 )
-def nms_match(dets: Tensor, iou_threshold: float) -> tuple[Layout, Layout]:
+def nms_match(dets: Tensor, iou_threshold: float) -> tuple[TensorSpec, TensorSpec]:
     """The groups joined end to end, and their sizes, then 0s."""
     check_shape("nms_match", "dets", dets, "n", 5)
     check_float("nms_match", "dets", dets)
     _check_threshold("nms_match", iou_threshold)
-    per_box = Layout(dets.shape[:1], torch.int64)
+    per_box = TensorSpec(dets.shape[:1], torch.int64)
     return per_box, per_box
 
 

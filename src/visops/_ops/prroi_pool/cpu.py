@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 from numba import float32
 from torch import Tensor
 
+from ..._engines.roi.boxes import check_images
+from ..._engines.roi.cpu.boxes import Axis, Box, Level, Rule, Span, clamped, scaled
+from ..._engines.roi.cpu.pooling import Job, Tap, Work, blank_tap, new_job, pool, tile_rows, visit_boxes, weighted_sum
+from ..._engines.roi.cpu.reading import Pixels, row_of, shifted
+from ..._engines.roi.cpu.spreading import read_bins, spread
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.kernel import kernel
 from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import floor, fma, iota, load, maximum, minimum, one_register, splat, total, where
 from ..._runtime.cpu.task import scratch
-from ..._sampling.boxes import check_images
-from ..._sampling.cpu.boxes import Axis, Box, Level, Rule, Span, clamped, scaled
-from ..._sampling.cpu.pooling import Job, Tap, Work, blank_tap, new_job, pool, tile_rows, visit_boxes, weighted_sum
-from ..._sampling.cpu.reading import Pixels, row_of, shifted
-from ..._sampling.cpu.spreading import read_bins, spread
 
 
 def prroi_pool(

@@ -6,11 +6,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ..._engines.roi.gpu import separable, tiles
+from ..._engines.roi.gpu.separable import Band, Weighting
+from ..._engines.roi.gpu.tiles import Tiling
 from ..._runtime import gpu, memory
-from ..._runtime.memory import Layout
-from ..._sampling.gpu import separable, tiles
-from ..._sampling.gpu.separable import Band, Weighting
-from ..._sampling.gpu.tiles import Tiling
+from ..._runtime.memory import TensorSpec
 
 
 def prroi_pool(
@@ -37,7 +37,7 @@ def prroi_pool_backward_rois(
 ) -> None:
     tiling = Tiling.of(grad_output, features, tile_values=1024)
     shape = (rois.shape[0], tiling.rows * tiling.columns * tiling.channel_tiles, 5)
-    parts = memory.allocate(Layout(shape, memory.sum_dtype(features.dtype)), rois.device)
+    parts = memory.allocate(TensorSpec(shape, memory.sum_dtype(features.dtype)), rois.device)
     inputs = gpu.channelwise(grad_output), tiles.box_table(rois, features), tiles.pyramid([features], [spatial_scale])
     tiles.launch(_corner_gradients, tiling, rois, parts, *inputs)
     grad_rois.copy_(parts.sum(dim=1))

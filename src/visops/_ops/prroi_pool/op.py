@@ -3,11 +3,11 @@ from typing import Any
 
 from torch import Tensor
 
-from ..._runtime.autograd import Call
+from ..._engines.roi.boxes import across_images, bins_of, images_of, map_arguments, map_gradient_spec, pooled_spec
 from ..._runtime.checks import check_same_dtype, check_shape
-from ..._runtime.memory import Layout
-from ..._runtime.operator import operator
-from ..._sampling.boxes import across_images, bins_of, images_of, map_arguments, map_gradient_layout, pooled_layout
+from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.dispatch.operator import operator
+from ..._runtime.memory import TensorSpec
 
 
 @operator(
@@ -18,8 +18,8 @@ from ..._sampling.boxes import across_images, bins_of, images_of, map_arguments,
     folds=[{"features": 1, "output": 1}, {"rois": 0, "output": 0}, across_images("features", "output")],
     check_values=images_of("features"),
 )
-def prroi_pool(features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float) -> Layout:
-    return pooled_layout("prroi_pool", features, rois, output_size, spatial_scale)
+def prroi_pool(features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float) -> TensorSpec:
+    return pooled_spec("prroi_pool", features, rois, output_size, spatial_scale)
 
 
 @operator(
@@ -31,8 +31,8 @@ def prroi_pool(features: Tensor, rois: Tensor, output_size: Sequence[int], spati
 )
 def prroi_pool_backward(
     grad_output: Tensor, rois: Tensor, map_size: Sequence[int], channels_last: bool, spatial_scale: float
-) -> Layout:
-    return map_gradient_layout("prroi_pool", grad_output, rois, map_size, channels_last, spatial_scale)
+) -> TensorSpec:
+    return map_gradient_spec("prroi_pool", grad_output, rois, map_size, channels_last, spatial_scale)
 
 
 @operator(
@@ -40,12 +40,12 @@ def prroi_pool_backward(
     linear_in=["grad_output", "features"],
     folds=[{"grad_output": 0, "rois": 0, "output": 0}, across_images("features", "grad_output", "output")],
 )
-def prroi_pool_backward_rois(grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float) -> Layout:
+def prroi_pool_backward_rois(grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float) -> TensorSpec:
     check_shape("prroi_pool", "grad_output", grad_output, "K", "C", "Ph", "Pw")
-    output = pooled_layout("prroi_pool", features, rois, grad_output.shape[2:], spatial_scale)
+    output = pooled_spec("prroi_pool", features, rois, grad_output.shape[2:], spatial_scale)
     check_shape("prroi_pool", "grad_output", grad_output, *output.shape)
     check_same_dtype("prroi_pool", "grad_output", grad_output, "features", features)
-    return Layout(rois.shape, rois.dtype)
+    return TensorSpec(rois.shape, rois.dtype)
 
 
 @prroi_pool.derivatives.backward

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..._engines.roi import reference as sampling
+from ..._engines.roi.reference import Axis, Band, ScaledBoxes, outer, scale_boxes, weigh
 from ..._runtime.memory import sum_dtype
-from ..._sampling import reference as sampling
-from ..._sampling.reference import Axis, Band, ScaledBoxes, outer, scale_boxes, weigh
 
 
 class _Tents(NamedTuple):

@@ -3,15 +3,15 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from ..._engines.roi.cpu.align import Settings, average_rule, bin_samples, frame, neighbours, sample_position
+from ..._engines.roi.cpu.boxes import Axis, Level, Rule, Span
+from ..._engines.roi.cpu.pooling import pool, weighted_sum
+from ..._engines.roi.cpu.reading import Pixels, row_of
+from ..._engines.roi.cpu.scattering import Plane, scatter
+from ..._engines.roi.cpu.spreading import spread
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import fma, load, retyped, splat, where
-from ..._sampling.cpu.align import Settings, average_rule, bin_samples, frame, neighbours, sample_position
-from ..._sampling.cpu.boxes import Axis, Level, Rule, Span
-from ..._sampling.cpu.pooling import pool, weighted_sum
-from ..._sampling.cpu.reading import Pixels, row_of
-from ..._sampling.cpu.scattering import Plane, scatter
-from ..._sampling.cpu.spreading import spread
 
 
 def roi_align(

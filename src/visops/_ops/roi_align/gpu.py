@@ -5,10 +5,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ..._engines.roi.gpu import align, ordered, separable, tiles
+from ..._engines.roi.gpu.align import Samples
+from ..._engines.roi.gpu.tiles import Bins, Boxes, Map, Tiling
 from ..._runtime import gpu
-from ..._sampling.gpu import align, ordered, separable, tiles
-from ..._sampling.gpu.align import Samples
-from ..._sampling.gpu.tiles import Bins, Boxes, Map, Tiling
 
 
 def roi_align(
@@ -135,7 +135,7 @@ def _add_at_winners(source: tl.tuple, table: tl.tuple, maps: tl.tuple, TILING: t
 def _near_map(samples: Samples, length: tl.tensor, settings: tl.tuple) -> tuple[Samples, tl.tensor]:
     """The samples to visit, and how many. A bin with more than the map can hold keeps those around the map."""
     low, size, count = samples
-    ratio, _ = gpu.reveal(settings)
+    ratio, _ = gpu.unpack_integers(settings)
     most, step = (2 * length + 8).to(low.dtype), gpu.divide(size, tl.maximum(count, 1.0))
     is_huge = (ratio == 0) & (count > most)
     # A GPU's remainder of a huge number is inexact, and may exceed the divisor.

@@ -3,8 +3,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..._sampling import onnx as sampling
-from ..._sampling.reference import Axis, Band, ScaledBoxes, align_axes, align_samples, neighbours
+from ..._engines.roi import onnx as sampling
+from ..._engines.roi.reference import Axis, Band, ScaledBoxes, align_axes, align_samples, neighbours
 
 
 def roi_align(

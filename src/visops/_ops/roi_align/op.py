@@ -3,20 +3,20 @@ from typing import Any
 
 from torch import Tensor
 
-from ..._runtime.autograd import Call
-from ..._runtime.checks import check_float, check_same_dtype, check_shape
-from ..._runtime.memory import Layout
-from ..._runtime.operator import operator
-from ..._sampling.boxes import (
+from ..._engines.roi.boxes import (
     across_images,
     bins_of,
     check_sampling_ratio,
     geometry_dtype,
     images_of,
     map_arguments,
-    map_gradient_layout,
-    pooled_layout,
+    map_gradient_spec,
+    pooled_spec,
 )
+from ..._runtime.checks import check_float, check_same_dtype, check_shape
+from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.dispatch.operator import operator
+from ..._runtime.memory import TensorSpec
 from . import reference
 
 _ARGUMENTS = "(Tensor input, Tensor rois, int[2] output_size, float spatial_scale, int sampling_ratio, bool aligned)"
@@ -32,9 +32,9 @@ _ARGUMENTS = "(Tensor input, Tensor rois, int[2] output_size, float spatial_scal
 )
 def roi_align(
     input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
-) -> Layout:
+) -> TensorSpec:
     check_sampling_ratio("roi_align", sampling_ratio)
-    return pooled_layout("roi_align", input, rois, output_size, spatial_scale)
+    return pooled_spec("roi_align", input, rois, output_size, spatial_scale)
 
 
 @operator(
@@ -53,9 +53,9 @@ def roi_align_backward(
     spatial_scale: float,
     sampling_ratio: int,
     aligned: bool,
-) -> Layout:
+) -> TensorSpec:
     check_sampling_ratio("roi_align", sampling_ratio)
-    return map_gradient_layout("roi_align", grad_output, rois, map_size, channels_last, spatial_scale)
+    return map_gradient_spec("roi_align", grad_output, rois, map_size, channels_last, spatial_scale)
 
 
 @operator(
@@ -72,7 +72,7 @@ def roi_align_backward(
 )
 def roi_align_max(
     input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
-) -> tuple[Layout, Layout, Layout]:
+) -> tuple[TensorSpec, TensorSpec, TensorSpec]:
     """The winners are the largest sample's coordinates before clamping: the first NaN, or else the first largest.
 
     (-1, -1) means that there is none, so a sample at that very point is stored as (-1, 0), which reads the same pixel.
@@ -96,13 +96,13 @@ def roi_align_max(
 )
 def roi_align_max_backward(
     grad_output: Tensor, rois: Tensor, winner_y: Tensor, winner_x: Tensor, map_size: Sequence[int], channels_last: bool
-) -> Layout:
-    layout = map_gradient_layout("roi_align", grad_output, rois, map_size, channels_last)
+) -> TensorSpec:
+    spec = map_gradient_spec("roi_align", grad_output, rois, map_size, channels_last)
     check_shape("roi_align", "argmax_y", winner_y, *grad_output.shape)
     check_shape("roi_align", "argmax_x", winner_x, *grad_output.shape)
     check_float("roi_align", "argmax_y", winner_y)
     check_same_dtype("roi_align", "argmax_x", winner_x, "argmax_y", winner_y)
-    return layout
+    return spec
 
 
 # Detectors pass boxes that require a gradient and, as with mmcv and torchvision, expect them to get None.

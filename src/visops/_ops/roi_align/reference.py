@@ -4,9 +4,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from ..._engines.roi import reference as sampling
+from ..._engines.roi.reference import Samples, align_axes, align_band, align_samples, neighbours, scale_boxes
 from ..._runtime.memory import sum_dtype
-from ..._sampling import reference as sampling
-from ..._sampling.reference import Samples, align_axes, align_band, align_samples, neighbours, scale_boxes
 
 
 def roi_align(

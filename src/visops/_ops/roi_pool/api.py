@@ -1,7 +1,7 @@
 from torch import Tensor, nn
 
+from ..._engines.roi.boxes import Boxes, as_rois
 from ..._runtime.checks import as_float, as_pair
-from ..._sampling.boxes import Boxes, as_rois
 from . import op
 
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from ..._engines.roi.cpu.boxes import Axis, Level, Rule, Span, clamped, scaled
+from ..._engines.roi.cpu.pooling import pool
+from ..._engines.roi.cpu.reading import Pixels, row_of
+from ..._engines.roi.cpu.scattering import Plane, scatter
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import ceil, floor, load, maximum, retyped, splat, where
-from ..._sampling.cpu.boxes import Axis, Level, Rule, Span, clamped, scaled
-from ..._sampling.cpu.pooling import pool
-from ..._sampling.cpu.reading import Pixels, row_of
-from ..._sampling.cpu.scattering import Plane, scatter
 from .checks import check_argmax
 
 

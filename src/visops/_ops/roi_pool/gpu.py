@@ -5,9 +5,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ..._engines.roi.gpu import ordered, tiles
+from ..._engines.roi.gpu.tiles import Bins, Boxes, Map, Tiling
 from ..._runtime import gpu
-from ..._sampling.gpu import ordered, tiles
-from ..._sampling.gpu.tiles import Bins, Boxes, Map, Tiling
 
 
 def roi_pool(

@@ -2,8 +2,8 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from ..._sampling import onnx as sampling
-from ..._sampling.reference import ScaledBoxes
+from ..._engines.roi import onnx as sampling
+from ..._engines.roi.reference import ScaledBoxes
 from .reference import box_axis, cells
 
 

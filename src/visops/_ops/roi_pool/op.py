@@ -4,11 +4,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._runtime.autograd import Call
+from ..._engines.roi.boxes import across_images, images_of, map_arguments, map_gradient_spec, pooled_spec
 from ..._runtime.checks import check_shape
-from ..._runtime.memory import Layout
-from ..._runtime.operator import operator
-from ..._sampling.boxes import across_images, images_of, map_arguments, map_gradient_layout, pooled_layout
+from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.dispatch.operator import operator
+from ..._runtime.memory import TensorSpec
 from . import reference
 
 
@@ -27,9 +27,9 @@ from . import reference
 )
 def roi_pool(
     input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, caffe_bins: bool
-) -> tuple[Layout, Layout]:
+) -> tuple[TensorSpec, TensorSpec]:
     """`argmax` is ``row * W + column`` of a bin's first NaN, or else its first largest pixel, and -1 if it has none."""
-    output = pooled_layout("roi_pool", input, rois, output_size, spatial_scale)
+    output = pooled_spec("roi_pool", input, rois, output_size, spatial_scale)
     pixels = input.shape[2] * input.shape[3]
     # Comparing a symbolic size would limit an exported program's range of map sizes.
     wide = isinstance(pixels, int) and pixels > torch.iinfo(torch.int32).max
@@ -46,13 +46,13 @@ def roi_pool(
 )
 def roi_pool_backward(
     grad_output: Tensor, rois: Tensor, argmax: Tensor, map_size: Sequence[int], channels_last: bool
-) -> Layout:
+) -> TensorSpec:
     """An `argmax` outside the map raises on the CPU, and adds nothing on a GPU. That of a NaN box is not read."""
-    layout = map_gradient_layout("roi_pool", grad_output, rois, map_size, channels_last)
+    spec = map_gradient_spec("roi_pool", grad_output, rois, map_size, channels_last)
     check_shape("roi_pool", "argmax", argmax, *grad_output.shape)
     if argmax.dtype not in (torch.int32, torch.int64):
         raise TypeError(f"roi_pool: argmax must be int32 or int64, got {argmax.dtype}")
-    return layout
+    return spec
 
 
 @roi_pool.derivatives.backward

@@ -3,9 +3,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ..._engines.roi import reference as sampling
+from ..._engines.roi.reference import Axis, scale_boxes
 from ..._runtime.memory import sum_dtype
-from ..._sampling import reference as sampling
-from ..._sampling.reference import Axis, scale_boxes
 from .checks import check_argmax
 
 

@@ -18,7 +18,7 @@ from ..._runtime.cpu.kernel import kernel
 from ..._runtime.cpu.simd import cast, fma, lanes_for, load, maximum, minimum, retyped, splat, store, total, where
 from ..._runtime.cpu.task import flag, scratch
 from ..._runtime.cpu.views import at, prefetch
-from ..._runtime.memory import Layout, sum_dtype
+from ..._runtime.memory import TensorSpec, sum_dtype
 from .targets import check_targets, divisor
 
 _TILE_ELEMENTS = 2048
@@ -38,7 +38,7 @@ def sigmoid_focal_loss(
     output: Tensor, input: Tensor, target: Tensor, weight: Tensor | None, gamma: float, alpha: float, reduction: str
 ) -> None:
     problem, tiles = _describe(input, target, weight, gamma, alpha)
-    sums = memory.allocate(Layout((tiles,), torch.float64), input.device)
+    sums = memory.allocate(TensorSpec((tiles,), torch.float64), input.device)
     if _forward(tiles, output.view(-1), sums, problem, reduction == "none", lanes_for(input.dtype)).flagged:
         check_targets(target, input.shape[1])
     if reduction != "none":

@@ -5,7 +5,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ..._runtime import gpu, memory
-from ..._runtime.memory import Layout, sum_dtype
+from ..._runtime.memory import TensorSpec, sum_dtype
 from .targets import check_targets, divisor
 
 _TILE_ELEMENTS = 1024
@@ -16,7 +16,7 @@ def sigmoid_focal_loss(
 ) -> None:
     check_targets(target, input.shape[1])
     tiles, summed = gpu.blocks(input.numel(), _TILE_ELEMENTS), reduction != "none"
-    results = memory.allocate(Layout((tiles,), sum_dtype(input.dtype)), input.device) if summed else output
+    results = memory.allocate(TensorSpec((tiles,), sum_dtype(input.dtype)), input.device) if summed else output
     gpu.launch(_forward, (tiles,), input.device, results, summed, *_arguments(input, target, weight, gamma, alpha))
     if summed:
         output.copy_(results.sum() / divisor(input, reduction))

@@ -3,10 +3,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._runtime.autograd import Call
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
-from ..._runtime.memory import Layout, sum_dtype
-from ..._runtime.operator import operator
+from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.dispatch.operator import operator
+from ..._runtime.memory import TensorSpec, sum_dtype
 from . import reference
 from .targets import divisor
 
@@ -17,7 +17,7 @@ _ARGUMENTS = "Tensor input, Tensor target, Tensor? weight, float gamma, float al
 @operator("(" + _ARGUMENTS, saves=["input", "target", "weight"], constants=["target"])
 def sigmoid_focal_loss(
     input: Tensor, target: Tensor, weight: Tensor | None, gamma: float, alpha: float, reduction: str
-) -> Layout:
+) -> TensorSpec:
     check_shape(_NAME, "input", input, "N", "C")
     check_float(_NAME, "input", input)
     check_shape(_NAME, "target", target, input.shape[0])
@@ -30,7 +30,7 @@ def sigmoid_focal_loss(
         raise ValueError(f"{_NAME}: gamma must be finite and at least 0, got {gamma}")
     if reduction not in ("none", "sum", "mean"):
         raise ValueError(f"{_NAME}: reduction must be 'none', 'sum' or 'mean', got {reduction!r}")
-    return Layout(input.shape if reduction == "none" else (), input.dtype)
+    return TensorSpec(input.shape if reduction == "none" else (), input.dtype)
 
 
 @operator(
@@ -46,12 +46,12 @@ def sigmoid_focal_loss_backward(
     gamma: float,
     alpha: float,
     reduction: str,
-) -> Layout:
+) -> TensorSpec:
     """The gradient of `input`. With ``"sum"`` and a `grad_output` of 1, that is each element's own derivative."""
     output = sigmoid_focal_loss.describe(input, target, weight, gamma, alpha, reduction)
     check_shape(_NAME, "grad_output", grad_output, *output.shape)
     check_same_dtype(_NAME, "grad_output", grad_output, "input", input)
-    return Layout(input.shape, input.dtype)
+    return TensorSpec(input.shape, input.dtype)
 
 
 def _slopes(call: Call, factor: Tensor) -> Tensor:

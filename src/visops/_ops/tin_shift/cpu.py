@@ -26,7 +26,7 @@ from ..._runtime.cpu.simd import (
 )
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at, prefetch
-from ..._runtime.memory import Layout
+from ..._runtime.memory import TensorSpec
 
 _ITEM_ELEMENTS = 1 << 18
 # The hardware prefetcher loses track of groups that take turns.
@@ -44,7 +44,7 @@ def tin_shift_blend(output: Tensor, input: Tensor, shift: Tensor) -> Launch:
 
 def tin_shift_blend_backward_shift(grad_shift: Tensor, grad_output: Tensor, input: Tensor, shift: Tensor) -> None:
     clips, frames, pieces = _items(input)
-    sums = memory.allocate(Layout((clips, frames * pieces, shift.shape[1]), torch.float64), input.device)
+    sums = memory.allocate(TensorSpec((clips, frames * pieces, shift.shape[1]), torch.float64), input.device)
     _shift_gradient(clips * frames * pieces, sums, grad_output, input, shift, pieces)
     grad_shift.copy_(sums.sum(dim=1))
 

@@ -7,7 +7,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ..._runtime import gpu, memory
-from ..._runtime.memory import Layout
+from ..._runtime.memory import TensorSpec
 
 _FRAMES = tl.constexpr(8)
 _VALUES = tl.constexpr(256)
@@ -32,8 +32,8 @@ def tin_shift_blend(output: Tensor, input: Tensor, shift: Tensor) -> None:
 
 
 def tin_shift_blend_backward_shift(grad_shift: Tensor, grad_output: Tensor, input: Tensor, shift: Tensor) -> None:
-    layout = Layout((*shift.shape, _tiles_per_group(input, shift)), memory.sum_dtype(input.dtype))
-    parts = memory.allocate(layout, input.device)
+    spec = TensorSpec((*shift.shape, _tiles_per_group(input, shift)), memory.sum_dtype(input.dtype))
+    parts = memory.allocate(spec, input.device)
     _launch(_shift_gradient, shift, [grad_output, input], parts)
     grad_shift.copy_(parts.sum(dim=2))
 
@@ -54,7 +54,11 @@ def _launch(kernel: Any, shift: Tensor, tensors: list[Tensor], *args: Any) -> No
         for tensor in tensors
     ]
     grid = (count * groups * _tiles_per_group(tensors[0], shift),)
-    arguments = *(gpu.strided(view, along=3) for view in views), gpu.strided(shift), gpu.hidden(frames, groups, pixels)
+    arguments = (
+        *(gpu.strided(view, along=3) for view in views),
+        gpu.strided(shift),
+        gpu.pack_integers(frames, groups, pixels),
+    )
     gpu.launch(kernel, grid, shift.device, *arguments, *args, CHANNELS=shape[3])
 
 
@@ -96,7 +100,7 @@ def _shift_gradient(
 
 @triton.jit
 def _program_tile(sizes: tl.tuple, CHANNELS: tl.constexpr) -> _Tile:
-    frames, groups, pixels = gpu.reveal(sizes)
+    frames, groups, pixels = gpu.unpack_integers(sizes)
     # The grid fits 32 bits, in which division is several times as fast.
     stretches = ((pixels * CHANNELS + _VALUES - 1) // _VALUES).to(tl.int32)
     spans = ((frames + _FRAMES - 1) // _FRAMES).to(tl.int32)

@@ -3,10 +3,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._runtime.autograd import Call
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
-from ..._runtime.memory import Layout, is_channels_last
-from ..._runtime.operator import operator
+from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.dispatch.operator import operator
+from ..._runtime.memory import TensorSpec, is_channels_last
 
 _CLIP_FOLDS = [{"input": 0, "shift": 0, "output": 0}]
 
@@ -19,18 +19,18 @@ _CLIP_FOLDS = [{"input": 0, "shift": 0, "output": 0}]
     autocast=["input"],
     folds=_CLIP_FOLDS,
 )
-def tin_shift(input: Tensor, shift: Tensor, reverse: bool) -> Layout:
+def tin_shift(input: Tensor, shift: Tensor, reverse: bool) -> TensorSpec:
     """`reverse` shifts the other way. Negating `shift` instead would wrap an unsigned or a lowest value."""
     if shift.is_floating_point() or shift.is_complex() or shift.dtype == torch.bool:
         raise TypeError(f"tin_shift: shift must hold integers, got {shift.dtype}")
-    return _shifted_layout(input, shift)
+    return _shifted_spec(input, shift)
 
 
 @operator("(Tensor input, Tensor shift) -> Tensor", saves=["input", "shift"], autocast=["input"], folds=_CLIP_FOLDS)
-def tin_shift_blend(input: Tensor, shift: Tensor) -> Layout:
+def tin_shift_blend(input: Tensor, shift: Tensor) -> TensorSpec:
     """A frame whose weight is zero is not read."""
     check_float("tin_shift", "shift", shift)
-    return _shifted_layout(input, shift)
+    return _shifted_spec(input, shift)
 
 
 @operator(
@@ -40,15 +40,15 @@ def tin_shift_blend(input: Tensor, shift: Tensor) -> Layout:
     linear_in=["grad_output", "input"],
     folds=[{"grad_output": 0, "input": 0, "shift": 0, "output": 0}],
 )
-def tin_shift_blend_backward_shift(grad_output: Tensor, input: Tensor, shift: Tensor) -> Layout:
+def tin_shift_blend_backward_shift(grad_output: Tensor, input: Tensor, shift: Tensor) -> TensorSpec:
     """The gradient of a NaN shift is 0."""
     tin_shift_blend.describe(input, shift)
     check_shape("tin_shift", "grad_output", grad_output, *input.shape)
     check_same_dtype("tin_shift", "grad_output", grad_output, "input", input)
-    return Layout(shift.shape, shift.dtype)
+    return TensorSpec(shift.shape, shift.dtype)
 
 
-def _shifted_layout(input: Tensor, shift: Tensor) -> Layout:
+def _shifted_spec(input: Tensor, shift: Tensor) -> TensorSpec:
     if input.dim() != 4:
         raise ValueError(f"tin_shift: input must have shape (N, T, C, HW) or (N, T, C, H, W), got {tuple(input.shape)}")
     check_float("tin_shift", "input", input)
@@ -59,8 +59,8 @@ def _shifted_layout(input: Tensor, shift: Tensor) -> Layout:
     _, frame_stride, channel_stride, pixel_stride = input.stride()
     if 0 < channel_stride < pixel_stride and channel_stride <= frame_stride:
         # Clips made from a channels-last batch of frames.
-        return Layout(input.shape, input.dtype, order=(0, 1, 3, 2))
-    return Layout(input.shape, input.dtype, is_channels_last(input))
+        return TensorSpec(input.shape, input.dtype, order=(0, 1, 3, 2))
+    return TensorSpec(input.shape, input.dtype, is_channels_last(input))
 
 
 def _slope(clips: Tensor, shift: Tensor, reverse: bool) -> Tensor:

@@ -8,9 +8,9 @@ from typing import Any
 
 from torch import Tensor
 
-from ..._runtime.autograd import Call, without_data
-from ..._runtime.operator import Operator
-from ..._runtime.precision import call_as_given
+from ..._runtime.dispatch.derivatives import Call, without_data
+from ..._runtime.dispatch.operator import Operator
+from ..._runtime.dispatch.precision import call_as_given
 
 
 def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: int) -> tuple[Any, Any]:
@@ -24,7 +24,7 @@ def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: in
     def forward(ctx: Any, *args: Any) -> Tensor:
         arguments = operands(*args)
         values = op.by_name(arguments, call_as_given(op, *arguments))
-        ctx.layouts = {name: without_data(value) for name, value in values.items()}
+        ctx.specs = {name: without_data(value) for name, value in values.items()}
         # A second derivative must reach the caller's tensors, not copies in another dtype.
         given = {name: args[place] for name, place in places.items() if values[name] is not None}
         ctx.save_for_backward(*[given.get(name, values[name]) for name in saves])
@@ -32,7 +32,7 @@ def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: in
         return values[output] if values[output].is_contiguous() else values[output].contiguous()
 
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        values = dict(ctx.layouts)
+        values = dict(ctx.specs)
         for name, tensor in zip(saves, ctx.saved_tensors, strict=True):
             values[name] = tensor if tensor is None else tensor.to(values[name].dtype)
         wanted = ctx.needs_input_grad

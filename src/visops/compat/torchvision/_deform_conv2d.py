@@ -3,8 +3,8 @@ from torch import Tensor
 from ..._ops.deform_conv2d.api import as_settings, in_one_dtype
 from ..._ops.deform_conv2d.op import deform_conv2d_inclusive
 from ..._runtime.checks import check_shape, check_tensor
+from ..._runtime.dispatch.precision import call_as_given, is_autocast
 from ..._runtime.memory import sum_dtype
-from ..._runtime.precision import call_as_given, is_autocast
 from .._fx import leaf
 
 _NAME = "deform_conv2d"

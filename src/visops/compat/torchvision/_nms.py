@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..._ops.nms import op
 from ..._runtime.checks import as_float, check_tensor
-from ..._runtime.eager import has_values
+from ..._runtime.dispatch.eager import has_values
 from .._fx import leaf
 
 

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torchvision.ops import poolers
 
+from ..._engines.roi.boxes import COORDINATE_LIMIT, as_rois
 from ..._ops.multilevel_roi_align import op
 from ..._runtime.checks import as_int, as_pair, check_shape, check_tensor
-from ..._runtime.precision import call_as_given, side_by_side
-from ..._sampling.boxes import COORDINATE_LIMIT, as_rois
+from ..._runtime.dispatch.precision import call_as_given, side_by_side
 from .._fx import tracer_of
 
 _NAME = "MultiScaleRoIAlign"

@@ -1,11 +1,11 @@
 import torch
 from torch import Tensor, nn
 
+from ..._engines.roi.boxes import Boxes, as_rois, check_rois
 from ..._ops.roi_align import api as align
 from ..._ops.roi_pool import api as pool
 from ..._runtime.checks import as_float, check_tensor
-from ..._runtime.precision import call_as_given
-from ..._sampling.boxes import Boxes, as_rois, check_rois
+from ..._runtime.dispatch.precision import call_as_given
 from .._fx import leaf
 
 

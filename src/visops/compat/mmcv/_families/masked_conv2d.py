@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from ...._engines.convolution.shapes import convolved_size
 from ...._runtime.checks import check_float, check_shape, check_tensor
-from ...._runtime.eager import has_values
-from ...._runtime.precision import is_autocast
-from ...._sampling.convolution import convolved_size
+from ...._runtime.dispatch.eager import has_values
+from ...._runtime.dispatch.precision import is_autocast
 from ..._buffers import check_buffer, outside_autograd
 
 _NAME = "masked_conv2d"

@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from ...._ops.ms_deform_attn import op
-from ...._runtime.precision import call_as_given
+from ...._runtime.dispatch.precision import call_as_given
 from ..._buffers import add
 
 

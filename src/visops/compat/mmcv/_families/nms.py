@@ -2,7 +2,7 @@ from torch import Tensor
 
 from ...._ops.nms import api, op
 from ...._runtime.checks import check_tensor
-from ...._runtime.precision import side_by_side
+from ...._runtime.dispatch.precision import side_by_side
 from ..._buffers import check_buffer, outside_autograd
 
 

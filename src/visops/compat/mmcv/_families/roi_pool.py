@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from ...._ops.roi_pool import op
-from ...._runtime.onnx import refuse_torchscript_exporter
+from ...._runtime.dispatch.onnx import refuse_torchscript_exporter
 from ..._buffers import add_map_gradient, check_bins, overwrite
 
 

@@ -4,8 +4,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from ...._ops.masked_conv2d import api, op
-from ...._runtime.onnx import refuse_torchscript_exporter
-from ...._runtime.precision import is_autocast
+from ...._runtime.dispatch.onnx import refuse_torchscript_exporter
+from ...._runtime.dispatch.precision import is_autocast
 from .._rerouting import reroute
 
 

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from ...._ops.ms_deform_attn import api, op
 from ...._ops.ms_deform_attn.levels import starts_if_whole
+from ...._runtime.dispatch.precision import call_as_given
 from ...._runtime.memory import sum_dtype
-from ...._runtime.precision import call_as_given
 from .._rerouting import reroute
 
 # Among the arguments of the layer's forward.

@@ -6,9 +6,9 @@ from typing import Any
 from torch import Tensor
 
 from ...._ops.nms import api
+from ...._runtime.dispatch.onnx import is_exporting_by_torchscript
+from ...._runtime.dispatch.precision import side_by_side
 from ...._runtime.memory import sum_dtype
-from ...._runtime.onnx import is_exporting_by_torchscript
-from ...._runtime.precision import side_by_side
 
 _OURS = ("nms", "soft_nms")
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ...._ops.roi_align import op
 from ...._runtime.checks import as_float, as_int, as_pair
-from ...._runtime.onnx import refuse_torchscript_exporter
+from ...._runtime.dispatch.onnx import refuse_torchscript_exporter
 from .._rerouting import methods
 
 _NAME = "roi_align"

@@ -1,0 +1,1 @@
+"""Convolutions that sample their input in a way of their own."""

@@ -1,0 +1,1 @@
+"""The CPU kernels that the masked and deformable convolutions share."""

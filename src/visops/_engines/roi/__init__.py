@@ -1,0 +1,1 @@
+"""Pooling the boxes of a feature map into bins."""

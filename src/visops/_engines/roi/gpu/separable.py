@@ -1,0 +1,176 @@
+"""``Wy @ map @ Wx^T`` with banded weights, and its transpose: average RoIAlign and Precise RoI Pooling."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ...._runtime import gpu
+from . import ordered, tiles
+from .tiles import Bins, Boxes, Map, Tiling
+
+# Columns whose weights stay in registers while the rows go by.
+_COLUMNS = tl.constexpr(4)
+
+
+class Band(NamedTuple):
+    """The pixels that each bin may weigh along one axis: `taps` of them, in pairs `gap` apart from `origin` on."""
+
+    origin: tl.tensor
+    gap: tl.tensor
+    taps: tl.tensor
+    length: tl.tensor
+    shape: tl.tuple  # Whatever the weighting's own function needs.
+
+
+class Weighting(NamedTuple):
+    """An operator's weights, as two Triton functions and the settings that the first one gets.
+
+    ``band(low, high, number, BINS, length, settings)`` gives the `Band` of each bin `number` of a box that spans
+    ``[low, high]``. ``weight(band, pixel)`` gives the weight of a pixel inside the map, whose position is a float.
+    """
+
+    band: Any
+    weight: Any
+    settings: tuple[int, ...] | None = None
+
+
+def pool(
+    output: Tensor,
+    maps: Sequence[Tensor],
+    scales: Sequence[float],
+    rois: Tensor,
+    weighting: Weighting,
+    levels: Tensor | None = None,
+) -> None:
+    band, weight, settings = weighting
+    arguments = gpu.channelwise(output), tiles.box_table(rois, maps[0], levels), tiles.pyramid(maps, scales)
+    tiles.launch(_pool, Tiling.of(output, maps[0]), rois, *arguments, settings, band, weight)
+
+
+def spread(
+    grad_maps: Sequence[Tensor],
+    scales: Sequence[float],
+    grad_output: Tensor,
+    rois: Tensor,
+    weighting: Weighting,
+    levels: Tensor | None = None,
+    accumulate: bool = False,
+) -> None:
+    """The transpose of `pool`: set `grad_maps` to, or add to them, the sum over boxes of ``Wy^T @ grad @ Wx``."""
+    band, weight, settings = weighting
+    grad = gpu.channelwise(grad_output)
+    if torch.are_deterministic_algorithms_enabled():
+        source = grad, settings, band, weight
+        ordered.add_in_order(grad_maps, scales, grad_output, rois, levels, source, _reach, _share, accumulate)
+        return
+    sums = [gpu.zeroed_sums(grad_map, keep=accumulate) for grad_map in grad_maps]
+    arguments = grad, tiles.box_table(rois, sums[0], levels), tiles.pyramid(sums, scales)
+    tiles.launch(_spread, Tiling.of(grad_output, sums[0]), rois, *arguments, settings, band, weight)
+    for grad_map, total in zip(grad_maps, sums, strict=True):
+        grad_map.copy_(total)
+
+
+@gpu.kernel
+def _pool(
+    output: tl.tuple,
+    table: tl.tuple,
+    maps: tl.tuple,
+    settings: tl.tuple,
+    BAND: tl.constexpr,
+    WEIGHT: tl.constexpr,
+    TILING: tl.constexpr,
+) -> None:
+    bins = tiles.program_bins(table, TILING)
+    boxes = tiles.read_boxes(table, bins)
+    level = tiles.find_map(maps, table, bins, boxes)
+    rows, columns = bands(bins, boxes, level, settings, BAND, TILING)
+    total = gpu.zeros_for(level.origin)
+    most_rows = tl.max(rows.taps)
+    for first in range(0, tl.max(columns.taps), _COLUMNS):
+        xs = [_weighted_tap(columns, first + i, level.column_stride, total.dtype, WEIGHT) for i in (0, 1, 2, 3)]
+        for number in range(most_rows):
+            y_offset, y_weight = _weighted_tap(rows, number, level.row_stride, total.dtype, WEIGHT)
+            for i in tl.static_range(_COLUMNS):
+                x_offset, x_weight = xs[i]
+                weight = y_weight * x_weight
+                pixels = tiles.pixels(level, y_offset + x_offset, TILING)
+                values = gpu.load(pixels, (weight != 0) & bins.has_channel)
+                total = tl.fma(tl.broadcast_to(weight[None, :], values.shape), values, total)
+    tiles.store_pooled(output, bins, boxes, total)
+
+
+@gpu.kernel
+def _spread(
+    grad_output: tl.tuple,
+    table: tl.tuple,
+    maps: tl.tuple,
+    settings: tl.tuple,
+    BAND: tl.constexpr,
+    WEIGHT: tl.constexpr,
+    TILING: tl.constexpr,
+) -> None:
+    bins = tiles.program_bins(table, TILING)
+    boxes = tiles.read_boxes(table, bins)
+    level = tiles.find_map(maps, table, bins, boxes)
+    rows, columns = bands(bins, boxes, level, settings, BAND, TILING)
+    grad = gpu.load(tiles.pointers(grad_output, bins), boxes.valid & bins.has_channel)
+    most_rows = tl.max(rows.taps)
+    for first in range(0, tl.max(columns.taps), _COLUMNS):
+        xs = [_weighted_tap(columns, first + i, level.column_stride, grad.dtype, WEIGHT) for i in (0, 1, 2, 3)]
+        for number in range(most_rows):
+            y_offset, y_weight = _weighted_tap(rows, number, level.row_stride, grad.dtype, WEIGHT)
+            for i in tl.static_range(_COLUMNS):
+                x_offset, x_weight = xs[i]
+                weight = y_weight * x_weight
+                pixels = tiles.pixels(level, y_offset + x_offset, TILING)
+                tl.atomic_add(pixels, weight * grad, (weight != 0) & bins.has_channel, sem="relaxed")
+
+
+@triton.jit
+def bands(
+    bins: Bins, boxes: Boxes, level: Map, settings: tl.tuple, BAND: tl.constexpr, TILING: tl.constexpr
+) -> tuple[Band, Band]:
+    """Each bin's rows and columns."""
+    x1, y1, x2, y2 = [tiles.scaled(corner, level.scale) for corner in (boxes.x1, boxes.y1, boxes.x2, boxes.y2)]
+    rows = BAND(y1, y2, bins.row.to(y1.dtype), TILING.rows, level.height, settings)
+    columns = BAND(x1, x2, bins.column.to(x1.dtype), TILING.columns, level.width, settings)
+    return Band(rows.origin, rows.gap, tl.where(boxes.valid, rows.taps, 0), rows.length, rows.shape), columns
+
+
+@triton.jit
+def tap(band: Band, number: tl.tensor) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """One pixel of each bin's band, as an index and as a float, and whether there is one."""
+    pair = tl.floor(band.origin + (number >> 1) * band.gap)
+    position = tl.minimum(pair, (band.length - 1).to(pair.dtype)) + (number & 1)
+    index = position.to(tl.int64)
+    return index, position, (number < band.taps) & (index >= 0) & (index < band.length)
+
+
+@triton.jit
+def _weighted_tap(
+    band: Band, number: tl.tensor, stride: tl.tensor, dtype: tl.constexpr, WEIGHT: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    index, position, exists = tap(band, tl.cast(number, tl.int32))
+    return index * stride, tl.where(exists, WEIGHT(band, position), 0.0).to(dtype)
+
+
+@triton.jit
+def _reach(source: tl.tuple, bins: Bins, boxes: Boxes, level: Map, TILING: tl.constexpr) -> tl.tuple:
+    rows, columns = bands(bins, boxes, level, source[1], source[2], TILING)
+    top = tl.where((rows.taps > 0) & (columns.taps > 0), tap(rows, tl.cast(0, tl.int32))[0], ordered.NOWHERE)
+    return top, tap(columns, tl.cast(0, tl.int32))[0], tap(rows, rows.taps - 1)[0], tap(columns, columns.taps - 1)[0]
+
+
+@triton.jit
+def _share(
+    source: tl.tuple, bin: Bins, box: Boxes, level: Map, y: tl.tensor, x: tl.tensor, TILING: tl.constexpr
+) -> tl.tensor:
+    rows, columns = bands(bin, box, level, source[1], source[2], TILING)
+    grad = gpu.load(tiles.pointers(source[0], bin), bin.has_channel)
+    WEIGHT: tl.constexpr = source[3]
+    weight = WEIGHT(rows, y.to(box.y1.dtype)).to(grad.dtype) * WEIGHT(columns, x.to(box.x1.dtype)).to(grad.dtype)
+    return tl.where(weight != 0, weight * grad, 0.0)

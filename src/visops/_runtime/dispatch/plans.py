@@ -1,0 +1,66 @@
+"""What a call works out from its settings and its tensors' shapes, strides and dtypes, kept for calls like it.
+
+Checking the arguments and dividing the work take longer than a small kernel, and a model repeats its calls' shapes.
+A plan holds no tensor, and nothing that depends on one's values.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import memory
+from ..memory import TensorSpec
+
+# Asking whether something is a tensor is slow when it is not.
+_SETTING_TYPES = frozenset([int, float, bool, str, tuple, type(None)])
+
+
+def signature(args: Sequence[Any]) -> tuple[Any, ...]:
+    """All that a plan depends on."""
+    parts = []
+    for value in args:
+        kind = type(value)
+        if kind is list:
+            value = signature(value)
+        elif kind not in _SETTING_TYPES and isinstance(value, Tensor):
+            value = value.shape, value.stride(), value.dtype, value.device
+        parts.append(value)
+    return tuple(parts)
+
+
+class Plan:
+    """The outputs of a call whose arguments have passed their checks, and the shortest way to fill them."""
+
+    def __init__(self, device: torch.device, specs: Any) -> None:
+        self._device = device
+        self._kind = type(specs)
+        self._layouts = (specs,) if self._kind is TensorSpec else specs
+        self._repeaters: dict[tuple[Any, int], Any] = {}
+
+    def run(
+        self,
+        kernel_for: Callable[[torch.device], Callable[..., Any]],
+        when_empty: Callable[[Sequence[Any]], None],
+        args: Sequence[Any],
+    ) -> Any:
+        outputs, elements = [], 0
+        for spec in self._layouts:
+            outputs.append(output := memory.allocate(spec, self._device))
+            elements += output.numel()
+        if elements:
+            self._fill(kernel_for(self._device), (outputs, *args) if self._kind is list else (*outputs, *args))
+        else:
+            when_empty(args)
+        return output if self._kind is TensorSpec else self._kind(outputs)
+
+    def _fill(self, kernel: Callable[..., Any], values: Sequence[Any]) -> None:
+        circumstances = kernel, torch.get_num_threads()
+        repeat = self._repeaters.get(circumstances)
+        # Only the back end's function knows what a flag means, so it runs again to raise the error.
+        if repeat is None or repeat(values):
+            launch = kernel(*values)
+            if launch is not None:
+                # Many shapes come only once, so a repeater waits for the second call.
+                self._repeaters[circumstances] = launch.repeater(values) if circumstances in self._repeaters else None

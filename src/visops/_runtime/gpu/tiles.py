@@ -1,0 +1,109 @@
+"""Loading, storing and multiplying tiles, in float32 or wider."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from .. import memory
+from .arguments import unpack
+from .launching import INTERPRETED
+
+
+@triton.jit
+def tile(channels: tl.tensor, positions: tl.tensor, PLANAR: tl.constexpr) -> tl.tensor:
+    """Pointers to a ``(channels, positions)`` tile. Lanes run along the positions of a `PLANAR` map."""
+    if PLANAR:
+        # Lanes follow the more contiguous dimension, and Triton's releases break a tie in different ways. The run of
+        # two that is claimed here is never loaded as one, because no alignment is claimed with it.
+        return tl.max_contiguous(tl.multiple_of(channels + positions, [1, 1]), [1, 2])
+    else:
+        return channels + positions
+
+
+@triton.jit
+def tile_of(argument: tl.tuple, channels: tl.tensor, offsets: tl.tensor) -> tl.tensor:
+    """The `tile` of a `channelwise` tensor that holds a column of channels at a row of offsets."""
+    parts = unpack(argument)
+    return tile(parts[0] + channels * parts[2], offsets, argument[2] != 1)
+
+
+def zeroed_sums(target: Tensor, keep: bool = False) -> Tensor:
+    """Where atomics add up `target`: itself, cleared unless `keep`, or a float32 stand-in for a half-precision one."""
+    if target.dtype == memory.sum_dtype(target.dtype):
+        return target if keep else target.zero_()
+    sums = memory.allocate(memory.TensorSpec.of(target)._replace(dtype=torch.float32), target.device)
+    return sums.copy_(target) if keep else sums.zero_()
+
+
+def sum_type(dtype: torch.dtype) -> tl.dtype:
+    """The Triton type in which values of this dtype are summed."""
+    return tl.float64 if dtype == torch.float64 else tl.float32
+
+
+def matmul_precision(dtype: torch.dtype) -> str:
+    """The ``PRECISION`` of `dot` that follows ``torch.set_float32_matmul_precision``, as the peers' ``addmm`` does."""
+    allowed = dtype == torch.float32 and torch.version.hip is None
+    return "tf32" if allowed and torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee"
+
+
+@triton.jit
+def load(pointers: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    """Floats widened to at least float32, and 0 where the mask is false."""
+    values = tl.load(pointers, mask, other=0.0)
+    if values.dtype != tl.float64:
+        values = values.to(tl.float32)
+    return values
+
+
+@triton.jit
+def zeros_for(pointers: tl.tensor) -> tl.tensor:
+    """Zeros of the shape and type that `load` gives."""
+    return tl.full(pointers.shape, 0, tl.float64 if pointers.dtype.element_ty == tl.float64 else tl.float32)
+
+
+@triton.jit
+def narrow(values: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
+    """Floats rounded to the nearest of another float type."""
+    if dtype == tl.bfloat16:
+        values = values.to(tl.float32)
+        if INTERPRETED:
+            # The interpreter truncates.
+            bits = tl.where(values == values, values, float("nan")).to(tl.uint32, bitcast=True)
+            values = ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).to(tl.uint16).to(dtype, bitcast=True)
+    return values.to(dtype)
+
+
+@triton.jit
+def store(pointers: tl.tensor, values: tl.tensor, mask: tl.tensor) -> None:
+    """Store floats, rounded to the pointers' type."""
+    tl.store(pointers, narrow(values, pointers.dtype.element_ty), mask)
+
+
+@triton.jit
+def dot(left: tl.tensor, right: tl.tensor, total: tl.tensor, PRECISION: tl.constexpr) -> tl.tensor:
+    """``total + left @ right``. Half-precision operands use the tensor cores, so do not widen them first."""
+    if PRECISION == "tf32":
+        left, right = _round_to_tf32(left), _round_to_tf32(right)
+    if INTERPRETED:
+        # The interpreter would multiply bfloat16's bit patterns.
+        left, right = left.to(total.dtype), right.to(total.dtype)
+    return tl.dot(left, right, total, input_precision=PRECISION, out_dtype=total.dtype)
+
+
+@triton.jit
+def _round_to_tf32(values: tl.tensor) -> tl.tensor:
+    """Tensor cores drop a float32's last 13 bits, which would pull every product towards zero."""
+    rounded = ((values.to(tl.int32, bitcast=True) + 0x1000) & -0x2000).to(tl.float32, bitcast=True)
+    # The carry would turn the largest numbers into infinity, and some NaNs into zero.
+    return tl.where(tl.abs(values) < 3.4e38, rounded, values)
+
+
+@triton.jit
+def divide(dividend: tl.tensor, divisor: tl.tensor) -> tl.tensor:
+    """The correctly rounded quotient. In float32, ``/`` may be two units in the last place off."""
+    divisor = tl.cast(divisor, dividend.dtype)
+    if dividend.dtype == tl.float32:
+        return tl.div_rn(dividend, divisor)
+    else:
+        return dividend / divisor

@@ -1,1 +1,0 @@
-"""Maths that two or more operator families share."""

@@ -1,1 +1,0 @@
-"""The engines that several families' CPU kernels share."""
