@@ -11,7 +11,8 @@ import torch
 import visops
 
 from . import report
-from .workload import Options, collect
+from .workload import Options
+from .workloads import collect
 
 SECTIONS = ["operators", "growth", "startup", "sweep", "models"]
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"

@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import pkgutil
 import subprocess
 import sys
 import time
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def run(job: str, filters: Sequence[str], options: "Options", **environment: str) -> Any:
-    """The result of this module's function `job` in a new process."""
+    """The result, in a new process, of `first_call` or of the function of the options that ``module:name`` gives."""
     settings = json.dumps({"filters": filters, "tiny": options.tiny, "threads": options.threads})
     command = [sys.executable, "-m", __name__, job, settings]
     root = Path(__file__).parents[1]
@@ -25,17 +26,11 @@ def run(job: str, filters: Sequence[str], options: "Options", **environment: str
 def first_call(**settings: Any) -> tuple[float, float]:
     """The seconds to import torch, and those to import visops and call it once."""
     torch_time, visops_time = (_seconds(importlib.import_module, name) for name in ("torch", "visops"))
-    from .workload import collect
+    from .workloads import collect
 
     options = _options(settings)
     workload = next(found for found in collect("WORKLOADS", options) if found.name in options.filters)
     return torch_time, visops_time + _seconds(next(iter(workload.trial(options).ours.values())))
-
-
-def sweep(**settings: Any) -> Any:
-    from .sections.sweep import points
-
-    return points(_options(settings))
 
 
 def _options(settings: dict[str, Any]) -> "Options":
@@ -54,4 +49,5 @@ def _seconds(function: Any, *arguments: Any) -> float:
 
 
 if __name__ == "__main__":
-    print(json.dumps({"first_call": first_call, "sweep": sweep}[sys.argv[1]](**json.loads(sys.argv[2]))))
+    job, settings = sys.argv[1], json.loads(sys.argv[2])
+    print(json.dumps(first_call(**settings) if job == "first_call" else pkgutil.resolve_name(job)(_options(settings))))

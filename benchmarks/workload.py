@@ -1,7 +1,5 @@
 """What a family tells the benchmark."""
 
-import importlib
-import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,8 +8,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-
-from . import workloads
 
 Call = Callable[[], Any]
 NCHW, CHANNELS_LAST, NO_LAYOUT = "NCHW", "channels-last", ""
@@ -79,12 +75,6 @@ class Workload:
     def target(self, device: str, layout: str) -> float | None:
         target = self.targets[device]
         return target[layout == CHANNELS_LAST] if isinstance(target, tuple) else target
-
-
-def collect(attribute: str, options: Options) -> list[Workload]:
-    names = [module.name for module in pkgutil.iter_modules(workloads.__path__, f"{workloads.__name__}.")]
-    found = [workload for name in names for workload in getattr(importlib.import_module(name), attribute, [])]
-    return [workload for workload in found if options.device in workload.targets and options.selects(workload.name)]
 
 
 def in_both_layouts(make_call: Callable[[Any], Call], maps: Tensor | list[Tensor]) -> dict[str, Call]:

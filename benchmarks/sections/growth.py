@@ -6,7 +6,8 @@ from pathlib import Path
 
 from .. import measure, report
 from ..report import milliseconds, number, verdict
-from ..workload import Options, collect
+from ..workload import Options
+from ..workloads import collect
 
 HEADER = ["Operator", "Layout", "1,000 boxes, ms", "10,000 boxes, ms", "Growth (limit 12)"]
 

@@ -7,7 +7,8 @@ import torch
 
 from .. import floor, measure, report
 from ..report import milliseconds, number, verdict
-from ..workload import Options, Workload, collect
+from ..workload import Options, Workload
+from ..workloads import collect
 
 HEADER = ["Workload", "Layout", "ms", "Peer", "Peer's ms", "Ratio", "Target", "Ratio to the best peer"]
 HEADER += ["Over the floor", "Extra MB / limit"]

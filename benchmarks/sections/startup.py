@@ -6,7 +6,8 @@ from pathlib import Path
 
 from .. import child, report
 from ..report import number, verdict
-from ..workload import Options, collect
+from ..workload import Options
+from ..workloads import collect
 
 HEADER = ["Workload", "import torch, s", "Empty cache, s", "Ratio (limit 5)", "Filled cache, s", "Ratio (limit 1)"]
 

@@ -12,7 +12,8 @@ import torch
 
 from .. import child, measure, report
 from ..report import number
-from ..workload import Options, collect
+from ..workload import Options
+from ..workloads import collect
 
 HEADER = ["Operator", "Build", "Points", "Median ratio", "Lowest ratio above 0.1 ms", "At", "Slower points"]
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "", "ATEN_CPU_CAPABILITY": "avx2"}
@@ -53,7 +54,7 @@ def _builds(options: Options) -> Iterator[tuple[str, list[Point]]]:
     yield "one thread", points(options)
     torch.set_num_threads(threads)
     if platform.machine() == "x86_64":
-        yield "AVX2", [Point(*point) for point in child.run("sweep", options.filters, options, **AVX2)]
+        yield "AVX2", [Point(*point) for point in child.run(f"{__name__}:points", options.filters, options, **AVX2)]
 
 
 def _summary(build: str, found: list[Point], options: Options) -> Iterator[list[str]]:

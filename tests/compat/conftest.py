@@ -1,16 +1,16 @@
 import pytest
 
-from visops._runtime.dispatch.operator import Operator
+from visops._runtime.dispatch.implementations import Implementations
 
 
 @pytest.fixture
 def entered(monkeypatch):
     """The operators whose kernels have run, so that a test can show that a model reached them."""
-    names, find = set(), Operator._kernel
+    names, find = set(), Implementations.on
 
     def noting(op, device):
-        names.add(op.name)
+        names.add(op.schema.name)
         return find(op, device)
 
-    monkeypatch.setattr(Operator, "_kernel", noting)
+    monkeypatch.setattr(Implementations, "on", noting)
     return names

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map, tree_map_only
 import visops
 from visops._ops.prroi_pool.op import prroi_pool_backward
 from visops._runtime import memory
-from visops._runtime.dispatch.operator import Operator
+from visops._runtime.dispatch.implementations import Implementations
 
 from ..contract.cases import (
     Case,
@@ -158,12 +158,12 @@ def test_operands_are_rounded_to_tf32_not_cut(allows_tf32, kernels, device):
 @pytest.mark.parametrize("case", REAL_LAYERS, ids=lambda case: case.name)
 def test_launchers_never_read_a_tensor(case, mode, kernels, device, monkeypatch):
     """Reading one would make the host wait. A meta tensor has nothing to read, and raises."""
-    launched, find = [], Operator._kernel
+    launched, find = [], Implementations.on
 
     def on_meta(op, device):
         return lambda *args: find(op, device)(*tree_map_only(torch.Tensor, lambda t: t.detach().to("meta"), args))
 
-    monkeypatch.setattr(Operator, "_kernel", on_meta)
+    monkeypatch.setattr(Implementations, "on", on_meta)
     monkeypatch.setattr(memory, "allocate", memory.TensorSpec.empty)
     monkeypatch.setattr(gpu, "launch", lambda kernel, grid, device, *args, **options: launched.append(device.type))
     with mode():

@@ -164,7 +164,7 @@ def test_a_level_beyond_the_value_is_refused(levels, backend, device):
 @pytest.mark.parametrize("backend", ["reference", "triton"], indirect=True)
 @pytest.mark.parametrize("levels", BAD_LEVELS, ids=str)
 def test_off_the_cpu_a_level_beyond_the_value_gives_nan(levels, backend, device, monkeypatch):
-    module = {"reference": "reference", "triton": "gpu"}[backend]
+    module = {"reference": "op", "triton": "gpu"}[backend]
     monkeypatch.setattr(f"visops._ops.ms_deform_attn.{module}.check_levels", lambda *args: None)
     output, *grads = _results(_with_levels(device, *levels)).values()
     assert output.isnan().all()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
+from .._families import FAMILIES
 from . import demo, info, warmup
 
 
@@ -22,9 +23,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     command.set_defaults(run=lambda args: info.run())
 
     command = commands.add_parser("warmup", help="compile the CPU kernels into the cache")
-    command.add_argument("families", nargs="*", metavar="FAMILY", help=f"default: all of {', '.join(warmup.FAMILIES)}")
+    command.add_argument("families", nargs="*", metavar="FAMILY", help=f"default: all of {', '.join(FAMILIES)}")
     command.add_argument("--dtype", action="append", choices=warmup.DTYPES, help="may be repeated (default: float32)")
-    command.set_defaults(run=lambda args: warmup.run(args.families or warmup.FAMILIES, args.dtype or ["float32"]))
+    command.set_defaults(run=lambda args: warmup.run(args.families or [*FAMILIES], args.dtype or ["float32"]))
 
     args = parser.parse_args(argv)
     try:

@@ -4,10 +4,12 @@ import importlib.util
 import os
 import platform
 import textwrap
+from collections.abc import Collection, Mapping
 
 import torch
 
 from .. import __version__
+from .._families import FAMILIES
 from .._runtime.dispatch import backends
 from ..compat.mmcv import _extension, _repairing
 from . import cache
@@ -27,6 +29,7 @@ def run() -> None:
         "numba back end": _state("numba", "cpu", "the CPU"),
         "triton back end": _triton_state(),
         "VISOPS_BACKEND": os.environ.get("VISOPS_BACKEND") or "not set, so the device decides",
+        **_family_rows(),
         **_mmcv_rows(),
     }
     for name, value in rows.items():
@@ -67,13 +70,23 @@ def _triton_state() -> str:
     return _state("triton", "cuda", torch.cuda.get_device_name())
 
 
+def _family_rows() -> dict[str, str]:
+    titles = {(True, True): "CPU and GPU", (True, False): "CPU only", (False, True): "GPU only", (False, False): "none"}
+    lists: dict[str, list[str]] = {title: [] for title in titles.values()}
+    for family in FAMILIES.values():
+        lists[titles[family.has("numba"), family.has("triton")]].append(family.name)
+    return {"families' kernels": "without one, a family runs as PyTorch code"} | _sublists(lists)
+
+
 def _mmcv_rows() -> dict[str, str]:
     state = _mmcv_state()
     repaired = [name for names in _repairing.repaired.values() for name in names]
-    lists = {"implemented": _extension.implemented(), "missing": _extension.missing, "repaired": repaired}
-    return {"mmcv._ext": state} | {
-        f"  {title} ({len(names)})": _wrapped(sorted(names)) for title, names in lists.items() if names
+    lists: dict[str, Collection[str]] = {
+        "implemented": _extension.implemented(),
+        "missing": _extension.missing,
+        "repaired": repaired,
     }
+    return {"mmcv._ext": state} | _sublists(lists)
 
 
 def _mmcv_state() -> str:
@@ -93,5 +106,9 @@ def _mmcv_state() -> str:
     return "supplied by visops"
 
 
-def _wrapped(names: list[str]) -> str:
-    return textwrap.fill(" ".join(names), width=100)
+def _sublists(lists: Mapping[str, Collection[str]]) -> dict[str, str]:
+    return {
+        f"  {title} ({len(names)})": textwrap.fill(" ".join(sorted(names)), width=100)
+        for title, names in lists.items()
+        if names
+    }

@@ -1,20 +1,17 @@
-"""``visops warmup``. A family's ``warmup.outputs(features)`` calls its operators on inputs made from a small map."""
+"""``visops warmup``. It runs the examples of each family that has CPU kernels."""
 
-import importlib
 import itertools
-import pkgutil
 import sys
 import time
 from collections.abc import Sequence
 
 import torch
 
-from .. import _ops
+from .._families import FAMILIES
 from .._runtime.checks import FLOAT_DTYPES
 from .._runtime.dispatch import backends
 from . import cache
 
-FAMILIES = [module.name for module in pkgutil.iter_modules(_ops.__path__)]
 DTYPES = {str(dtype).removeprefix("torch."): dtype for dtype in FLOAT_DTYPES}
 # A kernel's vector width follows the channel count. These reach every width on every processor.
 _CHANNELS = (1, 4, 16, 256)
@@ -30,6 +27,7 @@ def run(families: Sequence[str], dtypes: Sequence[str]) -> None:
         raise SystemExit(f"visops warmup: {reason}")
     from .._runtime.cpu import clearing  # It needs Numba.
 
+    families = [family for family in families if FAMILIES[family].has("numba")]
     start, steps = time.perf_counter(), list(itertools.product(dtypes, families, _CHANNELS, _LAYOUTS))
     with backends.backend("numba"):
         for done, (dtype, family, channels, layout) in enumerate(steps):
@@ -37,9 +35,7 @@ def run(families: Sequence[str], dtypes: Sequence[str]) -> None:
             if sys.stderr.isatty() or (channels, layout) == (_CHANNELS[0], _LAYOUTS[0]):
                 _show(done / len(steps), f"{family} {dtype}")
             features = torch.rand(2, channels, 8, 8, dtype=DTYPES[dtype]).contiguous(memory_format=layout)
-            for output in importlib.import_module(f"{_ops.__name__}.{family}.warmup").outputs(
-                features.requires_grad_()
-            ):
+            for output in FAMILIES[family].api.examples(features.requires_grad_()):
                 if output.requires_grad:
                     output.backward(torch.ones_like(output))
     # The small maps do not reach this kernel.

@@ -1,5 +1,6 @@
 """Argument checks. Every message names the operator, the rule and the value received."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,6 +21,11 @@ def check_float(op: str, name: str, tensor: Tensor) -> None:
         raise TypeError(f"{op}: {name} must be float32, float64, float16 or bfloat16, got {tensor.dtype}")
 
 
+def check_dtype(op: str, name: str, tensor: Tensor, dtype: torch.dtype) -> None:
+    if tensor.dtype != dtype:
+        raise TypeError(f"{op}: {name} must be {dtype}, got {tensor.dtype}")
+
+
 def check_same_dtype(op: str, name: str, tensor: Tensor, other_name: str, other: Tensor) -> None:
     if tensor.dtype != other.dtype:
         raise TypeError(f"{op}: {name} must have the dtype of {other_name}, {other.dtype}, got {tensor.dtype}")
@@ -35,6 +41,17 @@ def check_shape(op: str, name: str, tensor: Tensor, *sizes: int | str) -> torch.
         else:
             return shape
     raise ValueError(f"{op}: {name} must have shape ({', '.join(map(str, sizes))}), got {tuple(shape)}")
+
+
+def check_buffer(
+    op: str, name: str, buffer: Tensor, shape: Sequence[int], dtype: torch.dtype, device: torch.device
+) -> None:
+    """Check a caller's tensor, into which a result is to go."""
+    check_tensor(op, name, buffer)
+    check_shape(op, name, buffer, *shape)
+    check_dtype(op, name, buffer, dtype)
+    if buffer.device != device:
+        raise ValueError(f"{op}: {name} must be on {device}, got {buffer.device}")
 
 
 def as_int(op: str, name: str, value: Any) -> int:

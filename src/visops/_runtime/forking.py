@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from .torch_internals import LIBRARY_PATH
+
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among a Linux process's flags
 _SOFT_PAUSE = 1
 
@@ -57,5 +59,5 @@ def _in_child() -> None:
 
 
 if sys.platform != "win32":
-    _stop_openmp_threads = getattr(ctypes.CDLL(torch._C.__file__), "omp_pause_resource_all", None)
+    _stop_openmp_threads = getattr(ctypes.CDLL(LIBRARY_PATH), "omp_pause_resource_all", None)
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._runtime import checks
 from .._runtime.checks import check_shape, check_tensor
 from .._runtime.dispatch.eager import is_plain
 from .._runtime.dispatch.operator import Operator
@@ -49,12 +50,7 @@ def outside_autograd() -> Any:
 
 def check_buffer(op: str, name: str, buffer: Tensor, shape: Sequence[int], like: Tensor) -> None:
     """Check that a buffer has this shape, and the dtype and device of `like`."""
-    check_tensor(op, name, buffer)
-    check_shape(op, name, buffer, *shape)
-    if buffer.dtype != like.dtype:
-        raise TypeError(f"{op}: {name} must be {like.dtype}, got {buffer.dtype}")
-    if buffer.device != like.device:
-        raise ValueError(f"{op}: {name} must be on {like.device}, got {buffer.device}")
+    checks.check_buffer(op, name, buffer, shape, like.dtype, like.device)
 
 
 def check_bins(op: str, grad_output: Tensor, height: int, width: int) -> None:
@@ -64,7 +60,7 @@ def check_bins(op: str, grad_output: Tensor, height: int, width: int) -> None:
 
 def _written_in_place(_: Any, op: Operator, buffers: Sequence[Tensor], args: Sequence[Any], **options: Any) -> bool:
     """Have the kernel write straight into the buffers, if nothing watches the call and it reads none of them."""
-    tensors = [*buffers, *op.tensors(args)]
+    tensors = [*buffers, *op.schema.tensors(args)]
     if not is_plain(tensors):
         return False
     spans = [(storage.data_ptr(), storage.nbytes()) for storage in map(Tensor.untyped_storage, tensors)]
@@ -79,6 +75,6 @@ def _written_in_place(_: Any, op: Operator, buffers: Sequence[Tensor], args: Seq
 def _results(op: Operator, buffers: Sequence[Tensor], args: Sequence[Any]) -> Sequence[Tensor]:
     results = call_as_given(op, *args)
     results = [results] if isinstance(results, Tensor) else results
-    for name, buffer, result in zip(op.output_names, buffers, results, strict=True):
+    for name, buffer, result in zip(op.schema.output_names, buffers, results, strict=True):
         check_buffer(op.name, name, buffer, result.shape, result)
     return results

@@ -36,7 +36,9 @@ class Points(NamedTuple):
         return grad_y, grad_x, grad_scale
 
     def _pixels(self, table: Tensor) -> Tensor:
-        return table[self.rows].to(sum_dtype(table.dtype)).where(self.inside[..., None], 0)
+        # The gradient of index_select is several times as fast as that of indexing.
+        pixels = table.index_select(0, self.rows.flatten()).unflatten(0, self.rows.shape)
+        return pixels.to(sum_dtype(table.dtype)).where(self.inside[..., None], 0)
 
     def _scaled_weights(self, scale: Tensor) -> Tensor:
         return (self.weights * scale[..., None]).where(self.counted, 0)
@@ -56,7 +58,7 @@ def locate(
     on_map = ((y >= -1) & (x >= -1) if takes_edge else (y > -1) & (x > -1)) & (y < height) & (x < width)
     lost = ~(on_map | (y <= -1) | (x <= -1) | (y >= height) | (x >= width)) & keeps_nan
     y, x = y.where(on_map | lost, 0), x.where(on_map | lost, 0)
-    top, left = y.nan_to_num().floor(), x.nan_to_num().floor()
+    top, left = y.detach().nan_to_num().floor(), x.detach().nan_to_num().floor()
     corners = []
     for h, y_weight, y_sign in ((top.long(), 1 - (y - top), -1), (top.long() + 1, y - top, 1)):
         for w, x_weight, x_sign in ((left.long(), 1 - (x - left), -1), (left.long() + 1, x - left, 1)):

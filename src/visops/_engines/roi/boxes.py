@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..._runtime.checks import check_float, check_shape, check_tensor
 from ..._runtime.dispatch.batching import AdjustedFold
-from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, is_channels_last, sum_dtype
 
 MAX_OUTPUT_SIDE = 16384

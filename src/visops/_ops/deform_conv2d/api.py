@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -241,3 +241,12 @@ class ModulatedDeformConv2dPack(_Pack, ModulatedDeformConv2d):
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
         offset, logits = self.conv_offset(x).split(self.conv_offset.out_channels // 3 * 2, dim=1)
         return self._convolve(x, offset, logits.sigmoid(), self.bias)
+
+
+def examples(features: Tensor) -> Iterator[Tensor]:
+    batch, channels, height, width = features.shape
+    shapes = (batch, 18, height, width), (batch, 9, height, width), (channels, channels, 3, 3), (channels,)
+    offset, mask, weight, bias = (torch.ones(shape, dtype=features.dtype, requires_grad=True) for shape in shapes)
+    yield deform_conv2d(features, offset, weight, padding=1)
+    yield modulated_deform_conv2d(features, offset, mask, weight, padding=1)
+    yield modulated_deform_conv2d(features, offset, mask, weight, bias, padding=1)

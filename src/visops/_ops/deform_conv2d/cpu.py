@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -15,9 +14,8 @@ from ..._runtime.cpu.matmul import multiply, padded, panel_lanes
 from ..._runtime.cpu.simd import floor, fma, load, minimum, splat, store, total
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
-
-Pair = Sequence[int]
 
 _TILE_ROWS = 96
 _OUTSIDE = -1
@@ -45,43 +43,19 @@ class _State(NamedTuple):
     zeros: Any
 
 
-def deform_conv2d(
-    output: Tensor,
-    input: Tensor,
-    offset: Tensor,
-    mask: Tensor | None,
-    weight: Tensor,
-    bias: Tensor | None,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-    deform_groups: int,
-    inclusive: bool = False,
-) -> None:
-    geometry = Geometry.of(input.shape[2:], offset.shape[2:], weight.shape[2:], padding, stride, dilation)
-    sampler = _sampler(input, offset, mask, deform_groups, keeps_nan=inclusive)
-    convolve(output, None, sampler, geometry, weight, bias, groups)
+def deform_conv2d(call: Call) -> None:
+    geometry = Geometry.of(call, call.input.shape[2:], call.offset.shape[2:], call.weight.shape[2:])
+    sampler = _sampler(call.input, call.offset, call.mask, call.deform_groups, keeps_nan=call.inclusive)
+    convolve(call.output, None, sampler, geometry, call.weight, call.bias, call.groups)
 
 
-def deform_conv2d_backward_input(
-    grad_input: Tensor,
-    grad_offset: Tensor,
-    grad_mask: Tensor,
-    grad_output: Tensor,
-    input: Tensor,
-    offset: Tensor,
-    mask: Tensor | None,
-    weight: Tensor,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-    deform_groups: int,
-    inclusive: bool = False,
-) -> None:
-    geometry = Geometry.of(input.shape[2:], offset.shape[2:], weight.shape[2:], padding, stride, dilation)
-    source = _sampler(input, offset, mask, deform_groups, keeps_nan=inclusive, takes_edge=inclusive).source
+def deform_conv2d_backward_input(call: Call) -> None:
+    input, offset, weight = call.input, call.offset, call.weight
+    groups, deform_groups = call.groups, call.deform_groups
+    geometry = Geometry.of(call, input.shape[2:], offset.shape[2:], weight.shape[2:])
+    source = _sampler(
+        input, offset, call.mask, deform_groups, keeps_nan=call.inclusive, takes_edge=call.inclusive
+    ).source
     segments = cut_channels(input.shape[1], groups, deform_groups)
     bundles = _bundles(segments, source.group_channels)
     images, taps = input.shape[0], weight.shape[2] * weight.shape[3]
@@ -89,38 +63,24 @@ def deform_conv2d_backward_input(
     shares = memory.allocate(
         TensorSpec((images, len(bundles), taps, 3, *offset.shape[2:]), source.pixels.dtype), input.device
     )
-    operands = as_rows(grad_output), pack_transposed(weight, groups, segments), segments, bundles
+    operands = as_rows(call.grad_output), pack_transposed(weight, groups, segments), segments, bundles
     _input_gradients(
-        images * len(bundles), grad_input.flatten(2), shares.flatten(4), *operands, source, geometry, groups
+        images * len(bundles), call.grad_input.flatten(2), shares.flatten(4), *operands, source, geometry, groups
     )
 
     owners = torch.tensor(
         [segments[first].channel // source.group_channels for first, _ in bundles], device=input.device
     )
     sums = shares.new_zeros((images, deform_groups, *shares.shape[2:])).index_add_(1, owners, shares)
-    grad_offset.unflatten(1, (deform_groups, taps, 2)).copy_(sums[:, :, :, :2])
-    if mask is not None:
-        grad_mask.unflatten(1, (deform_groups, taps)).copy_(sums[:, :, :, 2])
+    call.grad_offset.unflatten(1, (deform_groups, taps, 2)).copy_(sums[:, :, :, :2])
+    if call.mask is not None:
+        call.grad_mask.unflatten(1, (deform_groups, taps)).copy_(sums[:, :, :, 2])
 
 
-def deform_conv2d_backward_weight(
-    grad_weight: Tensor,
-    grad_bias: Tensor,
-    grad_output: Tensor,
-    input: Tensor,
-    offset: Tensor,
-    mask: Tensor | None,
-    kernel_size: Pair,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-    deform_groups: int,
-    inclusive: bool = False,
-) -> None:
-    geometry = Geometry.of(input.shape[2:], offset.shape[2:], kernel_size, padding, stride, dilation)
-    sampler = _sampler(input, offset, mask, deform_groups, keeps_nan=inclusive)
-    weight_gradients(grad_weight, grad_bias, grad_output, None, sampler, geometry, groups)
+def deform_conv2d_backward_weight(call: Call) -> None:
+    geometry = Geometry.of(call, call.input.shape[2:], call.offset.shape[2:], call.kernel_size)
+    sampler = _sampler(call.input, call.offset, call.mask, call.deform_groups, keeps_nan=call.inclusive)
+    weight_gradients(call.grad_weight, call.grad_bias, call.grad_output, None, sampler, geometry, call.groups)
 
 
 def _sampler(

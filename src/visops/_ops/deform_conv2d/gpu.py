@@ -14,9 +14,9 @@ from torch import Tensor
 
 from ..._engines.bilinear import gpu as bilinear
 from ..._runtime import gpu, memory
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
 
-Pair = Sequence[int]
 # The weight's gradient has few tiles, so the positions are split until about this many programs fill the device.
 _PROGRAMS = 512
 
@@ -43,20 +43,8 @@ class _Layer(NamedTuple):
 class _Convolution:
     """The arguments that all kernels share, and their tiling."""
 
-    def __init__(
-        self,
-        input: Tensor,
-        offset: Tensor,
-        mask: Tensor | None,
-        weight_shape: Sequence[int],
-        padding: Pair,
-        stride: Pair,
-        dilation: Pair,
-        groups: int,
-        deform_groups: int,
-        *,
-        inclusive: bool,
-    ) -> None:
+    def __init__(self, call: Call, weight_shape: Sequence[int]) -> None:
+        input, offset, mask, groups, deform_groups = call.input, call.offset, call.mask, call.groups, call.deform_groups
         out_channels, group_channels, kernel_height, kernel_width = weight_shape
         self.taps, self.group_outputs = kernel_height * kernel_width, out_channels // groups
         self.run = math.gcd(group_channels, input.shape[1] // deform_groups)
@@ -69,9 +57,9 @@ class _Convolution:
         # Without tensor cores or 16-byte loads, large tiles run out of registers.
         has_tensor_cores = input.element_size() == 2 or self._precision == "tf32"
         self._has_large_tiles = has_tensor_cores and self.run * input.element_size() % 16 == 0
-        window = self.taps, kernel_width, *padding, *stride, *dilation
+        window = self.taps, kernel_width, *call.padding, *call.stride, *call.dilation
         channels = deform_groups, self.run, self.runs // groups, self.runs // deform_groups, self.group_outputs
-        self._layer = _Layer(*map(gpu.constant, (*window, *channels, inclusive)))
+        self._layer = _Layer(*map(gpu.constant, (*window, *channels, call.inclusive)))
 
     def tiles(self, rows: int, channels: int, outputs: int) -> tuple[int, int, int]:
         """Tile sides within these limits, or within half of each if the tiles cannot be large."""
@@ -85,43 +73,26 @@ class _Convolution:
         gpu.launch(kernel, grid, self._device, *args, self._sizes, self._layer, *tiles, *numbers, **options)
 
 
-def deform_conv2d(
-    output: Tensor,
-    input: Tensor,
-    offset: Tensor,
-    mask: Tensor | None,
-    weight: Tensor,
-    bias: Tensor | None,
-    *settings: Any,
-    inclusive: bool = False,
-) -> None:
-    conv = _Convolution(input, offset, mask, weight.shape, *settings, inclusive=inclusive)
+def deform_conv2d(call: Call) -> None:
+    weight = call.weight
+    conv = _Convolution(call, weight.shape)
     rows, _, outputs = tiles = conv.tiles(64, 32, 128)
     groups = weight.shape[0] // conv.group_outputs
     grid = (gpu.blocks(conv.positions, rows) * groups * gpu.blocks(conv.group_outputs, outputs),)
-    operands = conv.samples, _by_channel(weight), None if bias is None else bias.contiguous()
-    conv.launch(_convolve, grid, tiles, gpu.strided(output, along=1), *operands)
+    operands = conv.samples, _by_channel(weight), None if call.bias is None else call.bias.contiguous()
+    conv.launch(_convolve, grid, tiles, gpu.strided(call.output, along=1), *operands)
 
 
-def deform_conv2d_backward_input(
-    grad_input: Tensor,
-    grad_offset: Tensor,
-    grad_mask: Tensor,
-    grad_output: Tensor,
-    input: Tensor,
-    offset: Tensor,
-    mask: Tensor | None,
-    weight: Tensor,
-    *settings: Any,
-    inclusive: bool = False,
-) -> None:
-    conv = _Convolution(input, offset, mask, weight.shape, *settings, inclusive=inclusive)
-    grads, filters, dtype = _by_channel(grad_output), _by_channel(weight), sum_dtype(input.dtype)
-    batch, planes, pixels = input.shape[0], offset.shape[1] // 2, input.shape[2] * input.shape[3]
+def deform_conv2d_backward_input(call: Call) -> None:
+    grad_input, input = call.grad_input, call.input
+    conv = _Convolution(call, call.weight.shape)
+    grads, filters, dtype = _by_channel(call.grad_output), _by_channel(call.weight), sum_dtype(input.dtype)
+    batch, planes, pixels = input.shape[0], call.offset.shape[1] // 2, input.shape[2] * input.shape[3]
     rows, channels, _ = tiles = conv.tiles(64, 64, 32)
 
     def differentiate(sums: Any, ledger: Any) -> None:
-        outputs = sums, ledger, gpu.strided(grad_offset), None if mask is None else gpu.strided(grad_mask)
+        grad_mask = None if call.mask is None else gpu.strided(call.grad_mask)
+        outputs = (sums, ledger, gpu.strided(call.grad_offset), grad_mask)
         grid = (gpu.blocks(conv.positions, rows) * planes,)
         conv.launch(_differentiate_samples, grid, tiles, *outputs, grads, conv.samples, filters)
 
@@ -139,29 +110,21 @@ def deform_conv2d_backward_input(
         grad_input.copy_(sums)
 
 
-def deform_conv2d_backward_weight(
-    grad_weight: Tensor,
-    grad_bias: Tensor,
-    grad_output: Tensor,
-    input: Tensor,
-    offset: Tensor,
-    mask: Tensor | None,
-    kernel_size: Pair,
-    *settings: Any,
-    inclusive: bool = False,
-) -> None:
-    conv = _Convolution(input, offset, mask, grad_weight.shape, *settings, inclusive=inclusive)
+def deform_conv2d_backward_weight(call: Call) -> None:
+    grad_weight = call.grad_weight
+    conv = _Convolution(call, grad_weight.shape)
     rows, channels, outputs = tiles = conv.tiles(32, 64, 128)
     programs = conv.taps * conv.runs * gpu.blocks(conv.run, channels) * gpu.blocks(conv.group_outputs, outputs)
     splits = min(gpu.blocks(_PROGRAMS, programs), gpu.blocks(conv.positions, 8 * rows))
     out_channels, group_channels = grad_weight.shape[:2]
-    dtype = sum_dtype(input.dtype)
-    sums = memory.allocate(TensorSpec((splits, out_channels, *kernel_size, group_channels), dtype), input.device)
-    conv.launch(
-        _differentiate_weight, (programs, splits), tiles, sums, _by_channel(grad_output), conv.samples, out_channels
+    dtype = sum_dtype(call.input.dtype)
+    sums = memory.allocate(
+        TensorSpec((splits, out_channels, *call.kernel_size, group_channels), dtype), call.input.device
     )
+    grads = _by_channel(call.grad_output)
+    conv.launch(_differentiate_weight, (programs, splits), tiles, sums, grads, conv.samples, out_channels)
     grad_weight.copy_(sums.sum(dim=0).permute(0, 3, 1, 2))
-    grad_bias.copy_(grad_output.sum(dim=(0, 2, 3), dtype=dtype))
+    call.grad_bias.copy_(call.grad_output.sum(dim=(0, 2, 3), dtype=dtype))
 
 
 def _by_channel(tensor: Tensor) -> tuple[Any, ...]:

@@ -1,22 +1,18 @@
-from collections.abc import Sequence
-
 from torch import Tensor
 
 from ..._engines.convolution.shapes import check_groups, check_operands, convolved_size
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
 from ..._runtime.dispatch.operator import operator
+from ..._runtime.dispatch.schema import Pair, TwoSizes
 from ..._runtime.memory import TensorSpec, is_channels_last
 from .rules import declare_rules
 
 _NAME = "deform_conv2d"
-_SAMPLES = "Tensor input, Tensor offset, Tensor? mask"
-_SETTINGS = "int[2] padding, int[2] stride, int[2] dilation, int groups, int deform_groups"
-Pair = Sequence[int]
 
 
 @operator(
-    f"({_SAMPLES}, Tensor weight, Tensor? bias, {_SETTINGS}) -> Tensor",
     saves=["input", "offset", "mask", "weight"],
+    fixed={"inclusive": False},
     autocast=["input", "weight", "bias"],
     folds=[dict.fromkeys(["input", "offset", "mask", "output"], 0)],
 )
@@ -39,9 +35,11 @@ def deform_conv2d(
 
 
 @operator(
-    f"(Tensor grad_output, {_SAMPLES}, Tensor weight, {_SETTINGS})"
-    " -> (Tensor grad_input, Tensor grad_offset, Tensor grad_mask)",
+    "grad_input",
+    "grad_offset",
+    "grad_mask",
     saves=["grad_output", "input", "offset", "mask", "weight"],
+    fixed={"inclusive": False},
     folds=[dict.fromkeys(["grad_output", "input", "offset", "mask", "grad_input", "grad_offset", "grad_mask"], 0)],
 )
 def deform_conv2d_backward_input(
@@ -65,16 +63,13 @@ def deform_conv2d_backward_input(
     return TensorSpec.of(input), TensorSpec.of(offset), grad_mask
 
 
-@operator(
-    f"(Tensor grad_output, {_SAMPLES}, SymInt[2] kernel_size, {_SETTINGS}) -> (Tensor grad_weight, Tensor grad_bias)",
-    saves=["grad_output", "input", "offset", "mask"],
-)
+@operator("grad_weight", "grad_bias", saves=["grad_output", "input", "offset", "mask"], fixed={"inclusive": False})
 def deform_conv2d_backward_weight(
     grad_output: Tensor,
     input: Tensor,
     offset: Tensor,
     mask: Tensor | None,
-    kernel_size: Pair,
+    kernel_size: TwoSizes,
     padding: Pair,
     stride: Pair,
     dilation: Pair,

@@ -1,92 +1,51 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
 from ..._engines.bilinear.reference import Points, locate
+from ..._runtime.dispatch.schema import Call, Pair
 from ..._runtime.memory import CHUNK, sum_dtype
 
-Pair = Sequence[int]
 Positions = tuple[Tensor, slice, Tensor, Tensor]
 
 
-def deform_conv2d(
-    output: Tensor,
-    input: Tensor,
-    offset: Tensor,
-    mask: Tensor | None,
-    weight: Tensor,
-    bias: Tensor | None,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-    deform_groups: int,
-    inclusive: bool = False,
-) -> None:
-    table, filters = _table(input, deform_groups), _grouped(weight.flatten(2), 0, groups)
-    window = weight.shape[2:], padding, stride, dilation
-    for positions, points, scale in _chunks(input, offset, mask, *window, keeps_nan=inclusive):
-        columns = _grouped(points.sample(table, scale).flatten(2), 2, groups)
+def deform_conv2d(call: Call) -> None:
+    table, filters = _table(call.input, call.deform_groups), _grouped(call.weight.flatten(2), 0, call.groups)
+    for positions, points, scale in _chunks(call, call.weight.shape[2:], keeps_nan=call.inclusive):
+        columns = _grouped(points.sample(table, scale).flatten(2), 2, call.groups)
         values = torch.einsum("ptgc,goct->pgo", columns, filters).flatten(1)
-        output[positions] = (values if bias is None else values + bias).to(output.dtype)
+        call.output[positions] = (values if call.bias is None else values + call.bias).to(call.output.dtype)
 
 
-def deform_conv2d_backward_input(
-    grad_input: Tensor,
-    grad_offset: Tensor,
-    grad_mask: Tensor,
-    grad_output: Tensor,
-    input: Tensor,
-    offset: Tensor,
-    mask: Tensor | None,
-    weight: Tensor,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-    deform_groups: int,
-    inclusive: bool = False,
-) -> None:
-    table, filters = _table(input, deform_groups), _grouped(weight.flatten(2), 0, groups)
+def deform_conv2d_backward_input(call: Call) -> None:
+    table, filters = _table(call.input, call.deform_groups), _grouped(call.weight.flatten(2), 0, call.groups)
     grad_table = filters.new_zeros(table.shape)
-    window = weight.shape[2:], padding, stride, dilation
-    for positions, points, scale in _chunks(input, offset, mask, *window, keeps_nan=inclusive, takes_edge=inclusive):
-        grad_columns = torch.einsum("pgo,goct->ptgc", _grouped(grad_output[positions], 1, groups), filters)
-        grad_samples = _grouped(grad_columns.flatten(2), 2, deform_groups)
+    for positions, points, scale in _chunks(
+        call, call.weight.shape[2:], keeps_nan=call.inclusive, takes_edge=call.inclusive
+    ):
+        grad_columns = torch.einsum("pgo,goct->ptgc", _grouped(call.grad_output[positions], 1, call.groups), filters)
+        grad_samples = _grouped(grad_columns.flatten(2), 2, call.deform_groups)
         points.spread(grad_table, grad_samples, scale)
-        grad_y, grad_x, grad_scale = (grad.mT.to(offset.dtype) for grad in points.gradients(table, grad_samples, scale))
-        grad_offset[positions] = torch.stack([grad_y, grad_x], dim=-1).flatten(1)
-        if mask is not None:
-            grad_mask[positions] = grad_scale.flatten(1)
-    by_pixel = grad_input.permute(0, 2, 3, 1)
+        grad_y, grad_x, grad_scale = (
+            grad.mT.to(call.offset.dtype) for grad in points.gradients(table, grad_samples, scale)
+        )
+        call.grad_offset[positions] = torch.stack([grad_y, grad_x], dim=-1).flatten(1)
+        if call.mask is not None:
+            call.grad_mask[positions] = grad_scale.flatten(1)
+    by_pixel = call.grad_input.permute(0, 2, 3, 1)
     by_pixel.copy_(grad_table.view(by_pixel.shape))
 
 
-def deform_conv2d_backward_weight(
-    grad_weight: Tensor,
-    grad_bias: Tensor,
-    grad_output: Tensor,
-    input: Tensor,
-    offset: Tensor,
-    mask: Tensor | None,
-    kernel_size: Pair,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-    deform_groups: int,
-    inclusive: bool = False,
-) -> None:
-    table = _table(input, deform_groups)
-    total = table.new_zeros(grad_weight.shape, dtype=sum_dtype(input.dtype))
-    window = kernel_size, padding, stride, dilation
-    for positions, points, scale in _chunks(input, offset, mask, *window, keeps_nan=inclusive):
-        columns = _grouped(points.sample(table, scale).flatten(2), 2, groups)
-        rows = _grouped(grad_output[positions], 1, groups)
+def deform_conv2d_backward_weight(call: Call) -> None:
+    table = _table(call.input, call.deform_groups)
+    total = table.new_zeros(call.grad_weight.shape, dtype=sum_dtype(call.input.dtype))
+    for positions, points, scale in _chunks(call, call.kernel_size, keeps_nan=call.inclusive):
+        columns = _grouped(points.sample(table, scale).flatten(2), 2, call.groups)
+        rows = _grouped(call.grad_output[positions], 1, call.groups)
         total += torch.einsum("pgo,ptgc->goct", rows, columns).reshape(total.shape)
-    grad_weight.copy_(total)
-    grad_bias.copy_(grad_output.sum(dim=(0, 2, 3), dtype=total.dtype))
+    call.grad_weight.copy_(total)
+    call.grad_bias.copy_(call.grad_output.sum(dim=(0, 2, 3), dtype=total.dtype))
 
 
 def _table(input: Tensor, deform_groups: int) -> Tensor:
@@ -98,17 +57,10 @@ def _grouped(tensor: Tensor, dim: int, groups: int) -> Tensor:
     return tensor.to(sum_dtype(tensor.dtype)).unflatten(dim, (groups, -1))
 
 
-def _chunks(
-    input: Tensor,
-    offset: Tensor,
-    mask: Tensor | None,
-    kernel_size: Pair,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    **edges: bool,
-) -> Iterator[tuple[Positions, Points, Tensor]]:
+def _chunks(call: Call, kernel_size: Pair, **edges: bool) -> Iterator[tuple[Positions, Points, Tensor]]:
     """Some output positions at a time, with their ``(positions, taps, deform_groups)`` points and mask values."""
+    input, offset, mask = call.input, call.offset, call.mask
+    padding, stride, dilation = call.padding, call.stride, call.dilation
     batch, channels, height, width = input.shape
     out_height, out_width = offset.shape[2:]
     taps = kernel_size[0] * kernel_size[1]

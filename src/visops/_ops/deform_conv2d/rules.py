@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from ..._runtime.dispatch.derivatives import Call
 from ..._runtime.dispatch.multilinear import add_terms, declare_linear
 from ..._runtime.dispatch.operator import Operator
+from ..._runtime.dispatch.schema import Call
 
 
 def declare_rules(forward: Operator, backward_input: Operator, backward_weight: Operator) -> Operator:

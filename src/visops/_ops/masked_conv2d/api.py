@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from ..._engines.convolution.shapes import convolved_size
 from ..._runtime.checks import as_int, as_pair, check_shape, check_tensor
+from ..._runtime.torch_internals import padding_for_pad
 from . import op
 
 _NAME = "masked_conv2d"
@@ -85,4 +86,13 @@ def padded(layer: nn.Conv2d, input: Tensor) -> tuple[Tensor, Sequence[int]]:
     if not isinstance(layer.padding, str) and layer.padding_mode == "zeros":
         return input, layer.padding
     mode = "constant" if layer.padding_mode == "zeros" else layer.padding_mode
-    return nn.functional.pad(input, layer._reversed_padding_repeated_twice, mode), (0, 0)
+    return nn.functional.pad(input, padding_for_pad(layer), mode), (0, 0)
+
+
+def examples(features: Tensor) -> Iterator[Tensor]:
+    batch, channels, height, width = features.shape
+    for filters in (4, channels):
+        weight = features.new_ones((filters, channels, 3, 3), requires_grad=True)
+        for bias in (None, features.new_ones(filters, requires_grad=True)):
+            for mask in (torch.eye(height, width), torch.ones(height, width)):
+                yield masked_conv2d(features, mask.expand(batch, -1, -1), weight, bias, padding=1)

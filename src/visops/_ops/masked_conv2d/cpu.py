@@ -1,5 +1,4 @@
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -17,77 +16,58 @@ from ..._runtime.cpu.matmul import multiply, padded
 from ..._runtime.cpu.simd import lanes_for, load, maximum, minimum, one_register, store
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at
+from ..._runtime.dispatch.schema import Call
 from .cpu_windows import windows
-
-Pair = Sequence[int]
 
 _SLAB_ELEMENTS = 1 << 17
 _TILE_ROWS = 96
 
 
-def masked_conv2d(
-    output: Tensor,
-    features: Tensor,
-    mask: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-) -> None:
+def masked_conv2d(call: Call) -> None:
+    output, features, mask = call.output, call.features, call.mask
+    weight, groups = call.weight, call.groups
     positions = _selected(mask)
     if _dense_is_faster(len(positions) / mask.numel(), weight, groups):
-        dense = torch.conv2d(features, weight, bias, stride, padding, dilation, groups)
+        dense = torch.conv2d(features, weight, call.bias, call.stride, call.padding, call.dilation, groups)
         if _is_finite(_keep_selected(output, dense, mask)):
             return
     if len(positions) < mask.numel():
         clear(output)
-    geometry = Geometry.of(features.shape[2:], mask.shape[1:], weight.shape[2:], padding, stride, dilation)
-    convolve(output, positions, windows(features, positions), geometry, weight, bias, groups)
+    geometry = Geometry.of(call, features.shape[2:], mask.shape[1:], weight.shape[2:])
+    convolve(output, positions, windows(features, positions), geometry, weight, call.bias, groups)
 
 
-def masked_conv2d_backward_input(
-    grad_features: Tensor,
-    grad_output: Tensor,
-    mask: Tensor,
-    weight: Tensor,
-    input_size: Pair,
-    channels_last: bool,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-) -> None:
+def masked_conv2d_backward_input(call: Call) -> None:
+    grad_features, grad_output, mask = call.output, call.grad_output, call.mask
+    weight, groups = call.weight, call.groups
     positions = _selected(mask)
     if _dense_is_faster(len(positions) / mask.numel(), weight, groups):
         selected = _keep_selected(torch.empty_like(grad_output), grad_output, mask)
-        grad_features.copy_(conv2d_input(grad_features.shape, weight, selected, stride, padding, dilation, groups))
+        grad_features.copy_(
+            conv2d_input(grad_features.shape, weight, selected, call.stride, call.padding, call.dilation, groups)
+        )
         if _is_finite(grad_features):
             return
     images, channels, height, width = grad_features.shape
-    geometry = Geometry.of(input_size, mask.shape[1:], weight.shape[2:], padding, stride, dilation)
+    geometry = Geometry.of(call, call.input_size, mask.shape[1:], weight.shape[2:])
     segments = cut_channels(channels, groups)
     bands = min(height, -(-height * width * SEGMENT_CHANNELS // _SLAB_ELEMENTS))
     operands = as_rows(grad_output, positions), positions, pack_transposed(weight, groups, segments), segments
     _input_gradient(len(segments) * images * bands, grad_features.flatten(2), *operands, geometry, groups, bands)
 
 
-def masked_conv2d_backward_weight(
-    grad_weight: Tensor,
-    grad_bias: Tensor,
-    grad_output: Tensor,
-    mask: Tensor,
-    features: Tensor,
-    kernel_size: Pair,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-) -> None:
-    positions = _selected(mask)
-    geometry = Geometry.of(features.shape[2:], mask.shape[1:], kernel_size, padding, stride, dilation)
-    weight_gradients(grad_weight, grad_bias, grad_output, positions, windows(features, positions), geometry, groups)
+def masked_conv2d_backward_weight(call: Call) -> None:
+    positions = _selected(call.mask)
+    geometry = Geometry.of(call, call.features.shape[2:], call.mask.shape[1:], call.kernel_size)
+    weight_gradients(
+        call.grad_weight,
+        call.grad_bias,
+        call.grad_output,
+        positions,
+        windows(call.features, positions),
+        geometry,
+        call.groups,
+    )
 
 
 def _selected(mask: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ The list is made on the device, and the host never learns its length: the grid h
 past the list's end return at once.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -13,9 +12,8 @@ import triton.language as tl
 from torch import Tensor
 
 from ..._runtime import gpu, memory
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec
-
-Pair = Sequence[int]
 
 # The weight's gradient splits the positions until it has this many programs, about two for each multiprocessor.
 _ENOUGH_PROGRAMS = 256
@@ -44,92 +42,66 @@ class _Positions(NamedTuple):
     exists: tl.tensor
 
 
-def masked_conv2d(
-    output: Tensor,
-    features: Tensor,
-    mask: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-) -> None:
-    layer = _describe(weight, padding, stride, dilation, groups)
+def masked_conv2d(call: Call) -> None:
+    mask, weight = call.mask, call.weight
+    layer = _describe(call, weight)
     rows, columns, depth = _tile_limits(weight.dtype)
     outputs, inputs = gpu.block(layer.outputs, rows, 16), gpu.block(layer.inputs, depth, 16)
     # The tensor cores read along the summed dimension.
     filters = weight.permute(0, 2, 3, 1).contiguous()
-    grid = (gpu.blocks(mask.numel(), columns) * groups * gpu.blocks(layer.outputs, outputs),)
-    operands = _as_map(output.zero_()), _as_map(features), filters, None if bias is None else gpu.strided(bias)
+    grid = (gpu.blocks(mask.numel(), columns) * call.groups * gpu.blocks(layer.outputs, outputs),)
+    bias = None if call.bias is None else gpu.strided(call.bias)
+    operands = (_as_map(call.output.zero_()), _as_map(call.features), filters, bias)
     constants = layer, outputs, inputs, columns, gpu.matmul_precision(weight.dtype)
     gpu.launch(_convolve, grid, mask.device, *operands, _selection(mask), *constants, num_warps=8)
 
 
-def masked_conv2d_backward_input(
-    grad_features: Tensor,
-    grad_output: Tensor,
-    mask: Tensor,
-    weight: Tensor,
-    input_size: Pair,
-    channels_last: bool,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-) -> None:
-    layer = _describe(weight, padding, stride, dilation, groups)
+def masked_conv2d_backward_input(call: Call) -> None:
+    grad_features, mask, weight = call.output, call.mask, call.weight
+    layer = _describe(call, weight)
     rows, columns, depth = _tile_limits(weight.dtype)
     inputs, outputs = gpu.block(layer.inputs, rows // 2, 16), gpu.block(layer.outputs, depth, 16)
-    filters = weight.unflatten(0, (groups, layer.outputs)).permute(0, 2, 3, 4, 1).contiguous()
+    filters = weight.unflatten(0, (call.groups, layer.outputs)).permute(0, 2, 3, 4, 1).contiguous()
     sums = gpu.zeroed_sums(grad_features)
-    operands = _as_map(sums), _as_map(grad_output), filters, _selection(mask)
+    operands = _as_map(sums), _as_map(call.grad_output), filters, _selection(mask)
     constants = layer, outputs, inputs, columns, gpu.matmul_precision(weight.dtype)
     # Under one tap of the kernel no two positions share a pixel, so a launch for each tap fixes the order of the sums.
     taps = layer.kernel_height * layer.kernel_width
     together = 1 if torch.are_deterministic_algorithms_enabled() else taps
-    grid = (gpu.blocks(mask.numel(), columns) * together * groups * gpu.blocks(layer.inputs, inputs),)
+    grid = (gpu.blocks(mask.numel(), columns) * together * call.groups * gpu.blocks(layer.inputs, inputs),)
     for first in range(0, taps, together):
         gpu.launch(_input_gradient, grid, mask.device, *operands, first, together, *constants)
     grad_features.copy_(sums)
 
 
-def masked_conv2d_backward_weight(
-    grad_weight: Tensor,
-    grad_bias: Tensor,
-    grad_output: Tensor,
-    mask: Tensor,
-    features: Tensor,
-    kernel_size: Pair,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-) -> None:
-    layer = _describe(grad_weight, padding, stride, dilation, groups)
+def masked_conv2d_backward_weight(call: Call) -> None:
+    mask, features, kernel_size = call.mask, call.features, call.kernel_size
+    layer = _describe(call, call.grad_weight)
     rows, columns, depth = _tile_limits(features.dtype)
     outputs, inputs = gpu.block(layer.outputs, rows // 2, 16), gpu.block(layer.inputs, columns, 16)
-    output_tiles = groups * gpu.blocks(layer.outputs, outputs)
+    output_tiles = call.groups * gpu.blocks(layer.outputs, outputs)
     tiles = output_tiles * kernel_size[0] * kernel_size[1] * gpu.blocks(layer.inputs, inputs)
     splits = max(1, min(gpu.blocks(_ENOUGH_PROGRAMS, tiles), mask.numel() // (16 * depth)))
-    dtype, channels = memory.sum_dtype(features.dtype), grad_bias.shape[0]
+    dtype, channels = memory.sum_dtype(features.dtype), call.grad_bias.shape[0]
     weight_parts = memory.allocate(TensorSpec((splits, channels, *kernel_size, layer.inputs), dtype), mask.device)
     bias_parts = memory.allocate(TensorSpec((splits, channels), dtype), mask.device)
 
-    inputs_of_both = _as_map(grad_output), _selection(mask), mask.sum(), layer, outputs, depth
+    inputs_of_both = _as_map(call.grad_output), _selection(mask), mask.sum(), layer, outputs, depth
     precision = gpu.matmul_precision(features.dtype)
     operands = weight_parts, *inputs_of_both, _as_map(features), inputs, precision
     # TF32 operands cannot be transposed in shared memory, so a pipelined copy would move them four bytes at a time.
     stages = {"num_stages": 1} if precision == "tf32" else {}
     gpu.launch(_weight_gradient, (tiles, splits), mask.device, *operands, **stages)
     gpu.launch(_bias_gradient, (output_tiles, splits), mask.device, bias_parts, *inputs_of_both)
-    grad_weight.copy_(weight_parts.sum(dim=0).permute(0, 3, 1, 2))
-    grad_bias.copy_(bias_parts.sum(dim=0))
+    call.grad_weight.copy_(weight_parts.sum(dim=0).permute(0, 3, 1, 2))
+    call.grad_bias.copy_(bias_parts.sum(dim=0))
 
 
-def _describe(weight: Tensor, padding: Pair, stride: Pair, dilation: Pair, groups: int) -> _Layer:
+def _describe(call: Call, weight: Tensor) -> _Layer:
     outputs, inputs, *kernel_size = weight.shape
-    return _Layer(groups, inputs, outputs // groups, *kernel_size, *padding, *stride, *dilation)
+    return _Layer(
+        call.groups, inputs, outputs // call.groups, *kernel_size, *call.padding, *call.stride, *call.dilation
+    )
 
 
 def _tile_limits(dtype: torch.dtype) -> tuple[int, int, int]:

@@ -1,24 +1,15 @@
-from collections.abc import Sequence
-
 from torch import Tensor
 from torch.nn import functional
 
-Pair = Sequence[int]
+from ..._runtime.dispatch.schema import Call
 
 
-def masked_conv2d(
-    features: Tensor,
-    mask: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    padding: Pair,
-    stride: Pair,
-    dilation: Pair,
-    groups: int,
-) -> Tensor:
-    return functional.conv2d(features, weight, bias, stride, padding, dilation, groups).where(mask[:, None], 0)
+def masked_conv2d(call: Call) -> Tensor:
+    settings = call.stride, call.padding, call.dilation, call.groups
+    return functional.conv2d(call.features, call.weight, call.bias, *settings).where(call.mask[:, None], 0)
 
 
-def masked_conv2d_anchor(mask: Tensor, output_size: Pair) -> Tensor:
+def masked_conv2d_anchor(call: Call) -> Tensor:
     """A graph cannot raise, so it ignores what the mask selects beyond the output."""
-    return functional.pad(mask.byte(), (0, output_size[1] - mask.shape[2], 0, output_size[0] - mask.shape[1])).bool()
+    mask, (height, width) = call.mask, call.output_size
+    return functional.pad(mask.byte(), (0, width - mask.shape[2], 0, height - mask.shape[1])).bool()

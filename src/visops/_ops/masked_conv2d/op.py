@@ -1,23 +1,19 @@
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._subclasses.fake_tensor import is_fake
 
 from ..._engines.convolution.shapes import across_groups, check_groups, check_operands, convolved_size
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
-from ..._runtime.dispatch.derivatives import Call
 from ..._runtime.dispatch.operator import operator
+from ..._runtime.dispatch.schema import Call, Pair, TwoSizes
 from ..._runtime.memory import TensorSpec, is_channels_last
+from ..._runtime.torch_internals import is_fake
 
 _NAME = "masked_conv2d"
-_SETTINGS = "int[2] padding, int[2] stride, int[2] dilation, int groups"
-Pair = Sequence[int]
 
 
 @operator(
-    f"(Tensor features, Tensor mask, Tensor weight, Tensor? bias, {_SETTINGS}) -> Tensor",
     saves=["features", "mask", "weight"],
     constants=["mask"],
     autocast=["features", "weight", "bias"],
@@ -41,8 +37,6 @@ def masked_conv2d(
 
 
 @operator(
-    f"(Tensor grad_output, Tensor mask, Tensor weight, SymInt[2] input_size, bool channels_last, {_SETTINGS})"
-    " -> Tensor",
     saves=["grad_output", "mask", "weight"],
     constants=["mask"],
     linear_in=["grad_output", "weight"],
@@ -52,7 +46,7 @@ def masked_conv2d_backward_input(
     grad_output: Tensor,
     mask: Tensor,
     weight: Tensor,
-    input_size: Pair,
+    input_size: TwoSizes,
     channels_last: bool,
     padding: Pair,
     stride: Pair,
@@ -70,8 +64,8 @@ def masked_conv2d_backward_input(
 
 
 @operator(
-    f"(Tensor grad_output, Tensor mask, Tensor features, SymInt[2] kernel_size, {_SETTINGS})"
-    " -> (Tensor grad_weight, Tensor grad_bias)",
+    "grad_weight",
+    "grad_bias",
     saves=["grad_output", "mask", "features"],
     constants=["mask"],
     folds=[across_groups(grad_output=1, features=1, grad_weight=0, grad_bias=0)],
@@ -80,7 +74,7 @@ def masked_conv2d_backward_weight(
     grad_output: Tensor,
     mask: Tensor,
     features: Tensor,
-    kernel_size: Pair,
+    kernel_size: TwoSizes,
     padding: Pair,
     stride: Pair,
     dilation: Pair,
@@ -98,13 +92,8 @@ def masked_conv2d_backward_weight(
     return TensorSpec(weight_shape, features.dtype), TensorSpec((out_channels,), features.dtype)
 
 
-@operator(
-    "(Tensor mask, SymInt[2] output_size) -> Tensor",
-    constants=["mask"],
-    folds=[{"mask": 0, "output": 0}],
-    borrows={"numba": "reference", "triton": "reference"},
-)
-def masked_conv2d_anchor(mask: Tensor, output_size: Pair) -> TensorSpec:
+@operator(constants=["mask"], folds=[{"mask": 0, "output": 0}], fallback="reference")
+def masked_conv2d_anchor(mask: Tensor, output_size: TwoSizes) -> TensorSpec:
     """Crop or extend an input-sized mask. It is an operator so that a compiled graph keeps its check of the data."""
     check_shape(_NAME, "mask", mask, "N or 1", "H", "W")
     return TensorSpec((mask.shape[0], *output_size), torch.bool)

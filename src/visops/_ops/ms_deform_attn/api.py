@@ -1,4 +1,5 @@
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -200,3 +201,11 @@ class MultiScaleDeformableAttention(nn.Module):
         if reference_points.shape[3] == 2:
             return anchors + offsets / spatial_shapes.flip(1)[:, None]
         return anchors[..., :2] + offsets / (2 * self.num_points) * anchors[..., 2:]
+
+
+def examples(features: Tensor) -> Iterator[Tensor]:
+    value, shapes = features.flatten(2).mT[:, :, None], torch.tensor([features.shape[2:]])
+    for dtype in (torch.float32, features.dtype):
+        for queries in (1, value.shape[1]):
+            locations = torch.rand(len(value), queries, 1, 1, 4, 2, dtype=dtype, requires_grad=True)
+            yield ms_deform_attn(value, shapes, torch.tensor([0]), locations, locations[..., 0])

@@ -19,6 +19,7 @@ from ..._runtime.cpu.kernel import kernel
 from ..._runtime.cpu.simd import cast, floor, fma, lanes_for, load, minimum, splat, store, total, where
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at, prefetch
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
 from .levels import check_levels
 
@@ -38,40 +39,30 @@ class _Points(NamedTuple):
     per_level: int
 
 
-def ms_deform_attn(
-    output: Tensor, value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor
-) -> None:
-    check_levels(value, shapes, starts)
+def ms_deform_attn(call: Call) -> None:
+    value, weights = call.value, call.weights
+    check_levels(value, call.shapes, call.starts)
     batch, queries, heads = weights.shape[:3]
-    points = _Points(shapes, starts, locations.flatten(3), weights.flatten(3), weights.shape[4])
+    points = _Points(call.shapes, call.starts, call.locations.flatten(3), weights.flatten(3), weights.shape[4])
     parts = -(-queries // _ITEM_QUERIES)
-    by_head = output.unflatten(2, value.shape[2:])
-    _attend(batch * heads * parts, by_head, _packed(value, points), points, parts, *_lanes(value, locations))
+    by_head = call.output.unflatten(2, value.shape[2:])
+    _attend(batch * heads * parts, by_head, _packed(value, points), points, parts, *_lanes(value, call.locations))
 
 
-def ms_deform_attn_backward(
-    grad_value: Tensor,
-    grad_locations: Tensor,
-    grad_weights: Tensor,
-    grad_output: Tensor,
-    value: Tensor,
-    shapes: Tensor,
-    starts: Tensor,
-    locations: Tensor,
-    weights: Tensor,
-) -> None:
+def ms_deform_attn_backward(call: Call) -> None:
+    grad_value, value, shapes, starts = call.grad_value, call.value, call.shapes, call.starts
     check_levels(value, shapes, starts)
-    batch, _, heads, levels, per_level = weights.shape
-    points = _Points(shapes, starts, locations.flatten(3), weights.flatten(3), per_level)
+    batch, _, heads, levels, per_level = call.weights.shape
+    points = _Points(shapes, starts, call.locations.flatten(3), call.weights.flatten(3), per_level)
     dtype = sum_dtype(value.dtype)
     in_place = grad_value.dtype == dtype and grad_value.is_contiguous() and not _is_crowded(value, points)
     sums = clear(grad_value if in_place else _head_major(value, dtype))
     # An item owns a head's gradient or, to feed more threads, one level of it. Each pixel's sum keeps its order.
     parts = levels if batch * heads < 2 * torch.get_num_threads() and _are_disjoint(shapes, starts) else 1
-    gradients = sums, grad_locations.flatten(3), grad_weights.flatten(3)
-    grads = grad_output.contiguous().unflatten(2, value.shape[2:])
+    gradients = sums, call.grad_locations.flatten(3), call.grad_weights.flatten(3)
+    grads = call.grad_output.contiguous().unflatten(2, value.shape[2:])
     _differentiate(
-        batch * heads * parts, gradients, grads, _packed(value, points), points, parts, *_lanes(value, locations)
+        batch * heads * parts, gradients, grads, _packed(value, points), points, parts, *_lanes(value, call.locations)
     )
     if not in_place:
         grad_value.copy_(sums)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..._engines.bilinear import gpu as bilinear
 from ..._runtime import gpu
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
 from .levels import LONGEST_SIDE, check_levels
 
@@ -17,37 +18,28 @@ _LONGEST_SIDE = tl.constexpr(LONGEST_SIDE)
 _TILE_BYTES = 2048
 
 
-def ms_deform_attn(
-    output: Tensor, value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor
-) -> None:
-    check_levels(value, shapes, starts)
+def ms_deform_attn(call: Call) -> None:
+    value, weights = call.value, call.weights
+    check_levels(value, call.shapes, call.starts)
     batch, queries, heads = weights.shape[:3]
     options = _options(value, weights)
     grid = batch * heads * gpu.blocks(queries, options["ROWS"]), gpu.blocks(value.shape[3], options["COLUMNS"])
-    tensors = _by_head(output.unflatten(2, value.shape[2:])), _pixels(value), _levels(shapes, starts)
-    gpu.launch(_attend, grid, value.device, *tensors, _points(locations, weights), queries, value.shape[1], **options)
+    tensors = _by_head(call.output.unflatten(2, value.shape[2:])), _pixels(value), _levels(call.shapes, call.starts)
+    points = _points(call.locations, weights)
+    gpu.launch(_attend, grid, value.device, *tensors, points, queries, value.shape[1], **options)
 
 
-def ms_deform_attn_backward(
-    grad_value: Tensor,
-    grad_locations: Tensor,
-    grad_weights: Tensor,
-    grad_output: Tensor,
-    value: Tensor,
-    shapes: Tensor,
-    starts: Tensor,
-    locations: Tensor,
-    weights: Tensor,
-) -> None:
-    check_levels(value, shapes, starts)
+def ms_deform_attn_backward(call: Call) -> None:
+    grad_value, value, weights = call.grad_value, call.value, call.weights
+    check_levels(value, call.shapes, call.starts)
     batch, queries, heads, level_count, _ = weights.shape
     pixels, device, dtype = value.shape[1], value.device, sum_dtype(value.dtype)
-    grads, levels = _by_head(grad_output.unflatten(2, value.shape[2:])), _levels(shapes, starts)
+    grads, levels = _by_head(call.grad_output.unflatten(2, value.shape[2:])), _levels(call.shapes, call.starts)
     options = _options(value, weights)
 
     def differentiate(sums: Any, ledger: Any) -> None:
-        outputs = sums, ledger, _points(grad_locations, grad_weights)
-        inputs = grads, _pixels(value), levels, _points(locations, weights), queries, pixels
+        outputs = sums, ledger, _points(call.grad_locations, call.grad_weights)
+        inputs = grads, _pixels(value), levels, _points(call.locations, weights), queries, pixels
         grid = (batch * heads * gpu.blocks(queries, options["ROWS"]),)
         gpu.launch(_differentiate, grid, device, *outputs, *inputs, **options)
 

@@ -4,22 +4,21 @@ import torch
 from torch import Tensor
 
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
-from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.dispatch.gradients import gradient_operator
 from ..._runtime.dispatch.multilinear import add_terms, declare_linear
 from ..._runtime.dispatch.operator import operator
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec
+from .levels import check_levels
 
 _NAME = "ms_deform_attn"
-_OPERANDS = "Tensor value, Tensor shapes, Tensor starts, Tensor locations, Tensor weights"
-_GRADIENTS = ("grad_value", "grad_locations", "grad_weights")
 
 
 @operator(
-    f"({_OPERANDS}) -> Tensor",
-    saves=["value", "shapes", "starts", "locations", "weights"],
     constants=["shapes", "starts"],
     linear_in=["value", "weights"],
     autocast=["value"],
+    check_values=lambda op, call: check_levels(call.value, call.shapes, call.starts),
     folds=[
         dict.fromkeys(["locations", "weights", "output"], 1),
         dict.fromkeys(["value", "locations", "weights", "output"], 0),
@@ -42,19 +41,7 @@ def ms_deform_attn(value: Tensor, shapes: Tensor, starts: Tensor, locations: Ten
     return TensorSpec((batch, locations.shape[1], heads * channels), value.dtype)
 
 
-@operator(
-    f"(Tensor grad_output, {_OPERANDS}) -> ({', '.join(f'Tensor {name}' for name in _GRADIENTS)})",
-    saves=["grad_output", "value", "shapes", "starts", "locations", "weights"],
-    constants=["shapes", "starts"],
-    folds=[dict.fromkeys(["grad_output", "value", "locations", "weights", *_GRADIENTS], 0)],
-)
-def ms_deform_attn_backward(
-    grad_output: Tensor, value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor
-) -> tuple[TensorSpec, ...]:
-    output = ms_deform_attn.describe(value, shapes, starts, locations, weights)
-    check_shape(_NAME, "grad_output", grad_output, *output.shape)
-    check_same_dtype(_NAME, "grad_output", grad_output, "value", value)
-    return tuple(TensorSpec(tensor.shape, tensor.dtype) for tensor in (value, locations, weights))
+ms_deform_attn_backward = gradient_operator(ms_deform_attn, "value", "locations", "weights")
 
 
 def _gradients(call: Call, needs: set[str], grad: Tensor, value: Tensor, weights: Tensor) -> dict[str, Tensor]:
@@ -65,11 +52,6 @@ def _gradients(call: Call, needs: set[str], grad: Tensor, value: Tensor, weights
     if needs - {"grad_output"}:
         gradients["value"], gradients["locations"], gradients["weights"] = ms_deform_attn_backward(grad, *operands)
     return {name: gradient for name, gradient in gradients.items() if name in needs}
-
-
-@ms_deform_attn.derivatives.backward
-def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    return _gradients(call, call.needs, grad, call.value, call.weights)
 
 
 @ms_deform_attn_backward.derivatives.backward

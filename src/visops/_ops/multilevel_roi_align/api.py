@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -86,3 +86,7 @@ class MultiLevelRoIAlign(nn.Module):
     def extra_repr(self) -> str:
         names = ("output_size", "spatial_scales", "sampling_ratio", "aligned", "finest_scale")
         return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+
+def examples(features: Tensor) -> Iterator[Tensor]:
+    yield multilevel_roi_align([features, features], torch.tensor([[0.0, 1, 1, 6, 6]]), 2, [1, 0.5])

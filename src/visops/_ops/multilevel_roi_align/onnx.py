@@ -1,24 +1,16 @@
-from collections.abc import Sequence
-
 from torch import Tensor
 
 from ..._engines.roi import onnx as sampling
+from ..._runtime.dispatch.schema import Call
 
 
-def multilevel_roi_align(
-    features: list[Tensor],
-    rois: Tensor,
-    levels: Tensor,
-    output_size: Sequence[int],
-    spatial_scales: Sequence[float],
-    sampling_ratio: int,
-    aligned: bool,
-) -> Tensor:
-    output = features[0].new_zeros((rois.shape[0], features[0].shape[1], *output_size))
+def multilevel_roi_align(call: Call) -> Tensor:
+    features, levels = call.features, call.levels
+    output = features[0].new_zeros((call.rois.shape[0], features[0].shape[1], *call.output_size))
     levels = levels.clamp(0, len(features) - 1)
-    for number, (level, scale) in enumerate(zip(features, spatial_scales, strict=True)):
+    for number, (level, scale) in enumerate(zip(features, call.spatial_scales, strict=True)):
         rows = (levels == number).nonzero()[:, 0]
-        boxes, valid = sampling.scale_boxes(level, rois[rows], scale)
-        pooled = sampling.average_align(level, boxes, output_size, sampling_ratio, aligned)
+        boxes, valid = sampling.scale_boxes(level, call.rois[rows], scale)
+        pooled = sampling.average_align(level, boxes, call.output_size, call.sampling_ratio, call.aligned)
         output = output.index_put((rows,), sampling.finish(pooled, valid, level))
     return output

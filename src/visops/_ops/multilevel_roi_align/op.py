@@ -13,17 +13,16 @@ from ..._engines.roi.boxes import (
     pooled_spec,
 )
 from ..._runtime.checks import check_same_dtype, check_shape
-from ..._runtime.dispatch.derivatives import Call
 from ..._runtime.dispatch.operator import operator
+from ..._runtime.dispatch.schema import Call, Pair, Size, Sizes
 from ..._runtime.memory import TensorSpec
 
 _NAME = "multilevel_roi_align"
 
 
 @operator(
-    "(Tensor[] features, Tensor rois, Tensor levels, int[2] output_size, float[] spatial_scales, int sampling_ratio,"
-    " bool aligned) -> Tensor",
     saves=["rois", "levels"],
+    detached=["rois"],
     constants=["levels"],
     linear_in=["features"],
     autocast=["features"],
@@ -38,7 +37,7 @@ def multilevel_roi_align(
     features: list[Tensor],
     rois: Tensor,
     levels: Tensor,
-    output_size: Sequence[int],
+    output_size: Pair,
     spatial_scales: Sequence[float],
     sampling_ratio: int,
     aligned: bool,
@@ -53,9 +52,8 @@ def multilevel_roi_align(
 
 
 @operator(
-    "(Tensor grad_output, Tensor rois, Tensor levels, SymInt batch, SymInt[] heights, SymInt[] widths,"
-    " bool[] channels_last, float[] spatial_scales, int sampling_ratio, bool aligned) -> Tensor[]",
     saves=["rois", "levels"],
+    detached=["rois"],
     constants=["levels"],
     linear_in=["grad_output"],
     folds=[{"grad_output": 1, "output": 1}, across_images("batch", "grad_output", "levels", "output")],
@@ -65,9 +63,9 @@ def multilevel_roi_align_backward(
     grad_output: Tensor,
     rois: Tensor,
     levels: Tensor,
-    batch: int,
-    heights: Sequence[int],
-    widths: Sequence[int],
+    batch: Size,
+    heights: Sizes,
+    widths: Sizes,
     channels_last: Sequence[bool],
     spatial_scales: Sequence[float],
     sampling_ratio: int,
@@ -103,11 +101,11 @@ def _(call: Call, grad: Tensor) -> dict[str, Any]:
         call.sampling_ratio,
         call.aligned,
     )
-    return {"features": gradients, "rois": None}
+    return {"features": gradients}
 
 
 @multilevel_roi_align_backward.derivatives.backward
 def _(call: Call, *grads: Tensor) -> dict[str, Any]:
     settings = call.spatial_scales, call.sampling_ratio, call.aligned
     grad_output = multilevel_roi_align(list(grads), call.rois, call.levels, bins_of(call), *settings)
-    return {"grad_output": grad_output, "rois": None}
+    return {"grad_output": grad_output}

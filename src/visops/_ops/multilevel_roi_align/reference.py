@@ -6,42 +6,22 @@ from torch import Tensor
 
 from ..._engines.roi import reference as sampling
 from ..._engines.roi.reference import ScaledBoxes, align_axes, align_band, scale_boxes
+from ..._runtime.dispatch.schema import Call
 
 
-def multilevel_roi_align(
-    output: Tensor,
-    features: list[Tensor],
-    rois: Tensor,
-    levels: Tensor,
-    output_size: Sequence[int],
-    spatial_scales: Sequence[float],
-    sampling_ratio: int,
-    aligned: bool,
-) -> None:
-    output.fill_(torch.nan)
-    for level, boxes in _by_level(features, rois, levels, spatial_scales):
-        y, x = align_axes(boxes, output_size, level, aligned)
-        sampling.pool(output, level, boxes, y, x, partial(align_band, sampling_ratio=sampling_ratio), sampling_ratio)
+def multilevel_roi_align(call: Call) -> None:
+    call.output.fill_(torch.nan)
+    for level, boxes in _by_level(call.features, call.rois, call.levels, call.spatial_scales):
+        y, x = align_axes(boxes, call.output_size, level, call.aligned)
+        band = partial(align_band, sampling_ratio=call.sampling_ratio)
+        sampling.pool(call.output, level, boxes, y, x, band, call.sampling_ratio)
 
 
-def multilevel_roi_align_backward(
-    grad_features: list[Tensor],
-    grad_output: Tensor,
-    rois: Tensor,
-    levels: Tensor,
-    batch: int,
-    heights: Sequence[int],
-    widths: Sequence[int],
-    channels_last: Sequence[bool],
-    spatial_scales: Sequence[float],
-    sampling_ratio: int,
-    aligned: bool,
-) -> None:
-    for level, boxes in _by_level(grad_features, rois, levels, spatial_scales):
-        y, x = align_axes(boxes, grad_output.shape[2:], level, aligned)
-        sampling.spread(
-            level, grad_output, boxes, y, x, partial(align_band, sampling_ratio=sampling_ratio), sampling_ratio
-        )
+def multilevel_roi_align_backward(call: Call) -> None:
+    for level, boxes in _by_level(call.output, call.rois, call.levels, call.spatial_scales):
+        y, x = align_axes(boxes, call.grad_output.shape[2:], level, call.aligned)
+        band = partial(align_band, sampling_ratio=call.sampling_ratio)
+        sampling.spread(level, call.grad_output, boxes, y, x, band, call.sampling_ratio)
 
 
 def _by_level(

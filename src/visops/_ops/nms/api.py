@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from ..._runtime.checks import as_float, as_int, check_shape, check_tensor
-from ..._runtime.dispatch.eager import check_sizes_may_vary, has_values
+from ..._runtime.dispatch.eager import has_values
+from ..._runtime.dispatch.lengths import trim
 from ..._runtime.dispatch.precision import call_as_given, side_by_side
+from ..._runtime.torch_internals import break_graph
 from . import op
 
 Array = TypeVar("Array", Tensor, np.ndarray)
@@ -133,7 +135,8 @@ def nms_match(dets: Array, iou_threshold: float) -> list[Array]:
         return []
     indices, sizes = op.nms_match(rows, threshold)
     _check_loop("nms_match", "groups", sizes)
-    return [_like(dets, group) for group in indices.split(sizes[sizes > 0].tolist())]
+    (sizes,) = trim("nms_match", sizes.count_nonzero(), sizes)
+    return [_like(dets, group) for group in indices.split(sizes.tolist())]
 
 
 def _nms(
@@ -154,7 +157,7 @@ def _nms(
         as_float("nms", "score_threshold", score_threshold),
         as_int("nms", "max_num", max_num),
     )
-    indices = op.without_padding("nms", padded)
+    (indices,) = trim("nms", padded, padded)
     return _detections(boxes, scores.index_select(0, indices), indices), indices
 
 
@@ -178,9 +181,8 @@ def _soft_nms(
         as_float("soft_nms", "min_score", min_score),
         method,
     )
-    check_sizes_may_vary("soft_nms", padded)
-    kept = (padded >= 0).nonzero()[:, 0]
-    return _detections(boxes, decayed_scores[kept], padded[kept]), padded[kept]
+    decayed_scores, indices = trim("soft_nms", padded, decayed_scores, padded)
+    return _detections(boxes, decayed_scores, indices), indices
 
 
 def _class_by_class(
@@ -204,7 +206,7 @@ def _check_loop(name: str, subject: str, tensor: Tensor) -> None:
     """A graph would keep the number of steps that it was traced with."""
     reason = f"{name}: the data decides how many {subject} there are, so no graph can hold this call"
     if torch.compiler.is_dynamo_compiling():
-        torch._dynamo.graph_break(reason)
+        break_graph(reason)
     elif not has_values(tensor):
         raise NotImplementedError(reason)
 
@@ -220,3 +222,11 @@ def _as_tensor(array: Tensor | np.ndarray) -> Tensor:
 
 def _like(given: Array, result: Tensor) -> Array:
     return result.detach().numpy() if isinstance(given, np.ndarray) else result
+
+
+def examples(features: Tensor) -> Iterator[Tensor]:
+    for dtype in (torch.float32, features.dtype):
+        dets = torch.tensor([[0, 0, 4, 4, 0.9], [1, 1, 5, 5, 0.8]], dtype=dtype)
+        yield from nms(dets[:, :4], dets[:, 4], 0.5)
+        yield from soft_nms(dets[:, :4], dets[:, 4])
+        yield from nms_match(dets, 0.5)

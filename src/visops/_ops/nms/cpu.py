@@ -15,6 +15,7 @@ from ..._runtime.cpu.simd import bits, lanes_for, load, splat, store, trailing_z
 from ..._runtime.cpu.sorting import falling_key, sort_by_key
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
 from .cpu_boxes import Table, clear, get_row, iou, new_table, read_box, set_row, whole_vectors
 from .cpu_greedy import new_buckets, suppress
@@ -24,48 +25,35 @@ _NAIVE, _LINEAR, _GAUSSIAN = range(3)
 _METHODS = {"naive": _NAIVE, "linear": _LINEAR, "gaussian": _GAUSSIAN}
 
 
-def nms(
-    indices: Tensor,
-    boxes: Tensor,
-    scores: Tensor,
-    labels: Tensor | None,
-    iou_threshold: float,
-    offset: int,
-    score_threshold: float,
-    max_num: int,
-) -> Launch:
-    count = scores.shape[0]
-    settings = float(iou_threshold), offset, float(score_threshold), max_num if 0 < max_num < count else count
+def nms(call: Call) -> Launch:
+    labels = call.labels
+    count = call.scores.shape[0]
+    settings = (
+        float(call.iou_threshold),
+        call.offset,
+        float(call.score_threshold),
+        call.max_num if 0 < call.max_num < count else count,
+    )
     labels = _NO_LABELS if labels is None else labels
-    return _nms(1, indices, _widened(boxes), _widened(scores), labels, *settings, lanes_for(boxes.dtype))
+    return _nms(
+        1, call.indices, _widened(call.boxes), _widened(call.scores), labels, *settings, lanes_for(call.boxes.dtype)
+    )
 
 
-def soft_nms(
-    decayed_scores: Tensor,
-    indices: Tensor,
-    boxes: Tensor,
-    scores: Tensor,
-    labels: Tensor | None,
-    iou_threshold: float,
-    offset: int,
-    sigma: float,
-    min_score: float,
-    method: str,
-) -> None:
-    dtype = sum_dtype(torch.promote_types(boxes.dtype, scores.dtype))
-    decayed, kept = scores.to("cpu", dtype, copy=True), indices.cpu()
-    labels = _NO_LABELS if labels is None else labels.cpu()
-    decay = _METHODS[method], float(iou_threshold), float(sigma), float(min_score)
-    _soft_nms(1, kept, decayed, boxes.to("cpu", dtype), labels, decay, offset, lanes_for(dtype))
-    decayed_scores.copy_(decayed[kept].where(kept >= 0, 0))
-    indices.copy_(kept)
+def soft_nms(call: Call) -> None:
+    indices, labels = call.indices, call.labels
+    dtype = sum_dtype(torch.promote_types(call.boxes.dtype, call.scores.dtype))
+    decayed = call.scores.to(dtype, copy=True)
+    labels = _NO_LABELS if labels is None else labels
+    decay = _METHODS[call.method], float(call.iou_threshold), float(call.sigma), float(call.min_score)
+    _soft_nms(1, indices, decayed, call.boxes.to(dtype), labels, decay, call.offset, lanes_for(dtype))
+    call.decayed_scores.copy_(decayed[indices].where(indices >= 0, 0))
 
 
-def nms_match(indices: Tensor, group_sizes: Tensor, dets: Tensor, iou_threshold: float) -> None:
-    joined, sizes = indices.cpu(), group_sizes.cpu()
-    _nms_match(1, joined, sizes, _widened(dets).cpu(), float(iou_threshold), lanes_for(dets.dtype))
-    indices.copy_(joined)
-    group_sizes.copy_(sizes)
+def nms_match(call: Call) -> None:
+    _nms_match(
+        1, call.indices, call.group_sizes, _widened(call.dets), float(call.iou_threshold), lanes_for(call.dets.dtype)
+    )
 
 
 def _widened(tensor: Tensor) -> Tensor:

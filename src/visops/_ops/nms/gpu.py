@@ -8,32 +8,24 @@ then settles the stripe from those bits, a word of 64 boxes at a time.
 import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
 from ..._runtime import gpu, memory
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
 
 _WORD = tl.constexpr(64)
 _STRIPE_WORDS = 64
 
 
-def nms(
-    indices: Tensor,
-    boxes: Tensor,
-    scores: Tensor,
-    labels: Tensor | None,
-    iou_threshold: float,
-    offset: int,
-    score_threshold: float,
-    max_num: int,
-) -> None:
+def nms(call: Call) -> None:
+    indices, boxes, scores = call.indices, call.boxes, call.scores
     device, count, stripe = boxes.device, len(scores), _STRIPE_WORDS * _WORD.value
     # Adding zero makes both zeros alike, and a radix sort would put a NaN with its sign bit set last.
     scores = scores.to(sum_dtype(scores.dtype))
     scores, order = (scores + 0).masked_fill_(scores.isnan(), torch.nan).sort(descending=True, stable=True)
-    alive = scores > score_threshold if score_threshold > 0 else torch.ones_like(scores, dtype=torch.bool)
+    alive = scores > call.score_threshold if call.score_threshold > 0 else torch.ones_like(scores, dtype=torch.bool)
     ranked = boxes.index_select(0, order).to(sum_dtype(boxes.dtype)).contiguous()
-    ranked_labels = None if labels is None else labels.index_select(0, order)
+    ranked_labels = None if call.labels is None else call.labels.index_select(0, order)
     overlaps = memory.allocate(TensorSpec((min(count, stripe), _STRIPE_WORDS), torch.int64), device)
     kept = indices.new_zeros(1)
     indices.fill_(-1)
@@ -41,10 +33,11 @@ def nms(
     for start in range(0, count, stripe):
         stop = min(start + stripe, count)
         grid = gpu.blocks(stop, _WORD.value), gpu.blocks(stop - start, _WORD.value)
-        arguments = overlaps, alive, ranked, ranked_labels, start, stop, float(iou_threshold), offset, _STRIPE_WORDS
+        threshold = float(call.iou_threshold)
+        arguments = (overlaps, alive, ranked, ranked_labels, start, stop, threshold, call.offset, _STRIPE_WORDS)
         # A fused multiply-add would round the union differently from the other back ends.
         gpu.launch(_compare, grid, device, *arguments, num_warps=8, enable_fp_fusion=False)
-        most = max_num if 0 < max_num < count else count
+        most = call.max_num if 0 < call.max_num < count else count
         gpu.launch(_settle, (1,), device, indices, kept, alive, overlaps, order, start, stop, most, _STRIPE_WORDS)
 
 

@@ -4,21 +4,17 @@ import torch
 from torch import Tensor
 
 from ..._runtime.dispatch.onnx import node, size_from
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
 
 
-def nms(
-    boxes: Tensor,
-    scores: Tensor,
-    labels: Tensor | None,
-    iou_threshold: float,
-    offset: int,
-    score_threshold: float,
-    max_num: int,
-) -> Tensor:
+def nms(call: Call) -> Tensor:
+    scores, labels, max_num = call.scores, call.labels, call.max_num
     scores = scores.to(sum_dtype(scores.dtype))
     order = _ranking(scores)
-    eligible = scores[order] > score_threshold if score_threshold > 0 else torch.ones_like(order, dtype=torch.bool)
+    eligible = (
+        scores[order] > call.score_threshold if call.score_threshold > 0 else torch.ones_like(order, dtype=torch.bool)
+    )
     # The node orders ties and NaN in its own way, so it gets the ranks as scores: from n down to 1, and 0 to leave out.
     count = torch.ones_like(order).sum()
     merits = (count - torch.arange(order.shape[0], device=order.device)).where(eligible, 0).float()[None]
@@ -27,10 +23,10 @@ def nms(
         merits = merits.where(labels[order] == classes[:, None], 0)
     selected = node(
         "NonMaxSuppression",
-        _proper(boxes[order].float(), offset)[None],
+        _proper(call.boxes[order].float(), call.offset)[None],
         merits[None],
         (count.clamp(max=max_num) if max_num > 0 else count)[None],
-        merits.new_full((1,), min(iou_threshold, 1)),
+        merits.new_full((1,), min(call.iou_threshold, 1)),
         merits.new_full((1,), 0.5),
         dtype=torch.int64,
         shape=(size_from(count + 1), 3),

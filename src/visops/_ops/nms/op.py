@@ -4,18 +4,13 @@ import torch
 from torch import Tensor
 
 from ..._runtime.checks import check_float, check_shape
-from ..._runtime.dispatch.eager import check_sizes_may_vary, is_plain
 from ..._runtime.dispatch.operator import operator
 from ..._runtime.memory import TensorSpec
 
 SOFT_METHODS = ("naive", "linear", "gaussian")
 
 
-@operator(
-    "(Tensor boxes, Tensor scores, Tensor? labels, float iou_threshold, int offset, float score_threshold, int max_num)"
-    " -> Tensor indices",
-    constants=["boxes", "scores", "labels", "indices"],
-)
+@operator("indices", constants=["boxes", "scores", "labels", "indices"])
 def nms(
     boxes: Tensor,
     scores: Tensor,
@@ -31,22 +26,7 @@ def nms(
     return TensorSpec(scores.shape, torch.int64)
 
 
-def without_padding(op: str, padded: Tensor) -> Tensor:
-    """The indices before the -1s."""
-    if is_plain([padded]) and padded.is_cpu:
-        # PyTorch's indexing by a mask takes longer than suppressing a hundred boxes. NumPy's memory cannot be resized.
-        entries = padded.numpy()
-        return torch.from_numpy(entries[entries >= 0]).clone()
-    check_sizes_may_vary(op, padded)
-    return padded[padded >= 0]
-
-
-@operator(
-    "(Tensor boxes, Tensor scores, Tensor? labels, float iou_threshold, int offset, float sigma, float min_score,"
-    " str method) -> (Tensor decayed_scores, Tensor indices)",
-    constants=["labels", "indices"],
-    borrows={"triton": "numba"},
-)
+@operator("decayed_scores", "indices", constants=["labels", "indices"], fallback="host")
 def soft_nms(
     boxes: Tensor,
     scores: Tensor,
@@ -67,11 +47,7 @@ def soft_nms(
     return TensorSpec(scores.shape, scores.dtype), TensorSpec(scores.shape, torch.int64)
 
 
-@operator(
-    "(Tensor dets, float iou_threshold) -> (Tensor indices, Tensor group_sizes)",
-    constants=["dets", "indices", "group_sizes"],
-    borrows={"triton": "numba"},
-)
+@operator("indices", "group_sizes", constants=["dets", "indices", "group_sizes"], fallback="host")
 def nms_match(dets: Tensor, iou_threshold: float) -> tuple[TensorSpec, TensorSpec]:
     """The groups joined end to end, and their sizes, then 0s."""
     check_shape("nms_match", "dets", dets, "n", 5)

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
+from ..._runtime.dispatch.definitions import definition
 from ..._runtime.memory import sum_dtype
 
 
+@definition(padded_with=[-1])
 def nms(
-    indices: Tensor,
     boxes: Tensor,
     scores: Tensor,
     labels: Tensor | None,
@@ -15,7 +16,7 @@ def nms(
     offset: int,
     score_threshold: float,
     max_num: int,
-) -> None:
+) -> Tensor:
     boxes, scores = _widened(boxes), _widened(scores)
     labels = torch.zeros_like(scores) if labels is None else labels.cpu()
     waiting = scores.argsort(descending=True, stable=True)
@@ -27,12 +28,11 @@ def nms(
         kept.append(best)
         overlapping = _iou(boxes[best], boxes[waiting], offset) > iou_threshold
         waiting = waiting[~(overlapping & (labels[waiting] == labels[best]))]
-    _pad(indices, kept, -1)
+    return _indices(kept)
 
 
+@definition(padded_with=[0, -1])
 def soft_nms(
-    decayed_scores: Tensor,
-    indices: Tensor,
     boxes: Tensor,
     scores: Tensor,
     labels: Tensor | None,
@@ -41,7 +41,7 @@ def soft_nms(
     sigma: float,
     min_score: float,
     method: str,
-) -> None:
+) -> tuple[Tensor, Tensor]:
     dtype = torch.promote_types(boxes.dtype, scores.dtype)
     boxes, scores = _widened(boxes.to(dtype)), _widened(scores.to(dtype)).clone()
     classes = torch.zeros_like(scores) if labels is None else labels.cpu()
@@ -62,11 +62,11 @@ def soft_nms(
         # Already so unless scores are negative, which decay raises.
         ranks = scores.argsort(descending=True, stable=True).argsort().tolist()
         kept.sort(key=ranks.__getitem__)
-    _pad(decayed_scores, scores[kept].tolist(), 0)
-    _pad(indices, kept, -1)
+    return scores[kept], _indices(kept)
 
 
-def nms_match(indices: Tensor, group_sizes: Tensor, dets: Tensor, iou_threshold: float) -> None:
+@definition(padded_with=[-1, 0])
+def nms_match(dets: Tensor, iou_threshold: float) -> tuple[Tensor, Tensor]:
     boxes, scores = _widened(dets[:, :4]), _widened(dets[:, 4])
     waiting = scores.argsort(descending=True, stable=True)
     groups = []
@@ -75,8 +75,7 @@ def nms_match(indices: Tensor, group_sizes: Tensor, dets: Tensor, iou_threshold:
         joins = _iou(boxes[leader], boxes[waiting], 0) >= iou_threshold
         groups.append([leader, *waiting[joins].tolist()])
         waiting = waiting[~joins]
-    _pad(indices, [box for group in groups for box in group], -1)
-    _pad(group_sizes, [len(group) for group in groups], 0)
+    return _indices([box for group in groups for box in group]), _indices([len(group) for group in groups])
 
 
 def _iou(box: Tensor, others: Tensor, offset: int) -> Tensor:
@@ -95,5 +94,5 @@ def _widened(tensor: Tensor) -> Tensor:
     return tensor.to("cpu", sum_dtype(tensor.dtype))
 
 
-def _pad(output: Tensor, values: list[int] | list[float], filler: int) -> None:
-    output.copy_(torch.tensor(values + [filler] * (len(output) - len(values)), dtype=output.dtype))
+def _indices(values: list[int]) -> Tensor:
+    return torch.tensor(values, dtype=torch.int64, device="cpu")

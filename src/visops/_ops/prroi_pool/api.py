@@ -1,3 +1,6 @@
+from collections.abc import Iterator
+
+import torch
 from torch import Tensor, nn
 
 from ..._engines.roi.boxes import Boxes, as_rois
@@ -42,3 +45,7 @@ class PrRoIPool(nn.Module):
 
     def extra_repr(self) -> str:
         return f"output_size={self.output_size}, spatial_scale={self.spatial_scale}"
+
+
+def examples(features: Tensor) -> Iterator[Tensor]:
+    yield prroi_pool(features, torch.tensor([[0.0, 1, 1, 6, 6]], requires_grad=True), 2)

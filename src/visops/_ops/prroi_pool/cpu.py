@@ -1,10 +1,8 @@
 """Precise RoI Pooling on the CPU. The weights are formed as the reference explains, without cancellation."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from numba import float32
-from torch import Tensor
 
 from ..._engines.roi.boxes import check_images
 from ..._engines.roi.cpu.boxes import Axis, Box, Level, Rule, Span, clamped, scaled
@@ -16,41 +14,35 @@ from ..._runtime.cpu.kernel import kernel
 from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import floor, fma, iota, load, maximum, minimum, one_register, splat, total, where
 from ..._runtime.cpu.task import scratch
+from ..._runtime.dispatch.schema import Call
 
 
-def prroi_pool(
-    output: Tensor, features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float
-) -> Launch:
+def prroi_pool(call: Call) -> Launch:
     rule = Rule(_frame, _plan, blank_tap, _weight_tap)
-    return pool("prroi_pool", [output], (Level(features, spatial_scale),), rois, rule, weighted_sum)
+    return pool("prroi_pool", [call.output], (Level(call.features, call.spatial_scale),), call.rois, rule, weighted_sum)
 
 
-def prroi_pool_backward(
-    grad_features: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    spatial_scale: float,
-    accumulate: bool = False,
-) -> Launch:
+def prroi_pool_backward(call: Call) -> Launch:
     rule = Rule(_frame, _plan, blank_tap, _weight_tap)
-    return spread("prroi_pool", (Level(grad_features, spatial_scale),), grad_output, rois, rule, accumulate)
+    return spread(
+        "prroi_pool", (Level(call.output, call.spatial_scale),), call.grad_output, call.rois, rule, call.accumulate
+    )
 
 
-def prroi_pool_backward_rois(
-    grad_rois: Tensor, grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float
-) -> Launch | None:
+def prroi_pool_backward_rois(call: Call) -> Launch | None:
+    grad_rois, features, rois = call.output, call.features, call.rois
     if features.shape[1] == 0:
         check_images("prroi_pool", rois, features.shape[0])
         grad_rois.zero_()
         return None
     rule = Rule(_frame, _plan, _blank_slopes, _slope_tap)
     # Seven sums are live at once, so each has fewer registers than in the forward pass.
-    job, runs, groups = new_job((Level(features, spatial_scale),), rois, None, grad_output, rule, None, registers=2)
+    job, runs, groups = new_job(
+        (Level(features, call.spatial_scale),), rois, None, call.grad_output, rule, None, registers=2
+    )
     direct = groups == 1 and grad_rois.dtype == job.rois.dtype
     by_group = grad_rois[None] if direct else job.rois.new_empty((groups, *rois.shape))
-    launch = _box_gradients(runs * groups, by_group, grad_output.flatten(2), job)
+    launch = _box_gradients(runs * groups, by_group, call.grad_output.flatten(2), job)
     if launch.flagged:
         check_images("prroi_pool", rois, features.shape[0])
     if direct:

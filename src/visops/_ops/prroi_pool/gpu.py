@@ -1,46 +1,36 @@
 """Precise RoI Pooling in Triton. A weight comes from the shares of the bin under a tent's two sides."""
 
-from collections.abc import Sequence
-
 import triton
 import triton.language as tl
-from torch import Tensor
 
 from ..._engines.roi.gpu import separable, tiles
 from ..._engines.roi.gpu.separable import Band, Weighting
 from ..._engines.roi.gpu.tiles import Tiling
 from ..._runtime import gpu, memory
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec
 
 
-def prroi_pool(
-    output: Tensor, features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float
-) -> None:
-    separable.pool(output, [features], [spatial_scale], rois, Weighting(_band, _weight))
+def prroi_pool(call: Call) -> None:
+    separable.pool(call.output, [call.features], [call.spatial_scale], call.rois, Weighting(_band, _weight))
 
 
-def prroi_pool_backward(
-    grad_features: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    spatial_scale: float,
-    accumulate: bool = False,
-) -> None:
+def prroi_pool_backward(call: Call) -> None:
     weighting = Weighting(_band, _weight)
-    separable.spread([grad_features], [spatial_scale], grad_output, rois, weighting, accumulate=accumulate)
+    separable.spread(
+        [call.output], [call.spatial_scale], call.grad_output, call.rois, weighting, accumulate=call.accumulate
+    )
 
 
-def prroi_pool_backward_rois(
-    grad_rois: Tensor, grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float
-) -> None:
-    tiling = Tiling.of(grad_output, features, tile_values=1024)
+def prroi_pool_backward_rois(call: Call) -> None:
+    features, rois = call.features, call.rois
+    tiling = Tiling.of(call.grad_output, features, tile_values=1024)
     shape = (rois.shape[0], tiling.rows * tiling.columns * tiling.channel_tiles, 5)
     parts = memory.allocate(TensorSpec(shape, memory.sum_dtype(features.dtype)), rois.device)
-    inputs = gpu.channelwise(grad_output), tiles.box_table(rois, features), tiles.pyramid([features], [spatial_scale])
+    pyramid = tiles.pyramid([features], [call.spatial_scale])
+    inputs = (gpu.channelwise(call.grad_output), tiles.box_table(rois, features), pyramid)
     tiles.launch(_corner_gradients, tiling, rois, parts, *inputs)
-    grad_rois.copy_(parts.sum(dim=1))
+    call.output.copy_(parts.sum(dim=1))
 
 
 @gpu.kernel

@@ -1,42 +1,38 @@
-from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
 from ..._engines.roi.boxes import across_images, bins_of, images_of, map_arguments, map_gradient_spec, pooled_spec
 from ..._runtime.checks import check_same_dtype, check_shape
-from ..._runtime.dispatch.derivatives import Call
 from ..._runtime.dispatch.operator import operator
+from ..._runtime.dispatch.schema import Call, Pair, ThreeSizes
 from ..._runtime.memory import TensorSpec
 
 
 @operator(
-    "(Tensor features, Tensor rois, int[2] output_size, float spatial_scale) -> Tensor",
     saves=["features", "rois"],
     linear_in=["features"],
     autocast=["features"],
     folds=[{"features": 1, "output": 1}, {"rois": 0, "output": 0}, across_images("features", "output")],
     check_values=images_of("features"),
 )
-def prroi_pool(features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float) -> TensorSpec:
+def prroi_pool(features: Tensor, rois: Tensor, output_size: Pair, spatial_scale: float) -> TensorSpec:
     return pooled_spec("prroi_pool", features, rois, output_size, spatial_scale)
 
 
 @operator(
-    "(Tensor grad_output, Tensor rois, SymInt[3] map_size, bool channels_last, float spatial_scale) -> Tensor",
     saves=["grad_output", "rois"],
     linear_in=["grad_output"],
     folds=[{"grad_output": 1, "output": 1}, across_images("map_size", "grad_output", "output")],
     check_values=images_of("map_size"),
 )
 def prroi_pool_backward(
-    grad_output: Tensor, rois: Tensor, map_size: Sequence[int], channels_last: bool, spatial_scale: float
+    grad_output: Tensor, rois: Tensor, map_size: ThreeSizes, channels_last: bool, spatial_scale: float
 ) -> TensorSpec:
     return map_gradient_spec("prroi_pool", grad_output, rois, map_size, channels_last, spatial_scale)
 
 
 @operator(
-    "(Tensor grad_output, Tensor features, Tensor rois, float spatial_scale) -> Tensor",
     linear_in=["grad_output", "features"],
     folds=[{"grad_output": 0, "rois": 0, "output": 0}, across_images("features", "grad_output", "output")],
 )

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..._engines.roi import reference as sampling
 from ..._engines.roi.reference import Axis, Band, ScaledBoxes, outer, scale_boxes, weigh
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
 
 
@@ -24,40 +25,31 @@ class _Tents(NamedTuple):
     by_end: Tensor
 
 
-def prroi_pool(
-    output: Tensor, features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float
-) -> None:
-    boxes = scale_boxes("prroi_pool", features, rois, spatial_scale)
-    output.fill_(torch.nan)
-    sampling.pool(output, features, boxes, *box_axes(boxes, output_size, features), band)
+def prroi_pool(call: Call) -> None:
+    features = call.features
+    boxes = scale_boxes("prroi_pool", features, call.rois, call.spatial_scale)
+    call.output.fill_(torch.nan)
+    sampling.pool(call.output, features, boxes, *box_axes(boxes, call.output_size, features), band)
 
 
-def prroi_pool_backward(
-    grad_features: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    spatial_scale: float,
-    accumulate: bool = False,
-) -> None:
-    boxes = scale_boxes("prroi_pool", grad_features, rois, spatial_scale)
-    y, x = box_axes(boxes, grad_output.shape[2:], grad_features)
-    sampling.spread(grad_features, grad_output, boxes, y, x, band, accumulate=accumulate)
+def prroi_pool_backward(call: Call) -> None:
+    grad_features = call.output
+    boxes = scale_boxes("prroi_pool", grad_features, call.rois, call.spatial_scale)
+    y, x = box_axes(boxes, call.grad_output.shape[2:], grad_features)
+    sampling.spread(grad_features, call.grad_output, boxes, y, x, band, accumulate=call.accumulate)
 
 
-def prroi_pool_backward_rois(
-    grad_rois: Tensor, grad_output: Tensor, features: Tensor, rois: Tensor, spatial_scale: float
-) -> None:
-    boxes = scale_boxes("prroi_pool", features, rois, spatial_scale)
-    y, x = box_axes(boxes, grad_output.shape[2:], features)
-    total = boxes.x1.new_zeros(rois.shape)
+def prroi_pool_backward_rois(call: Call) -> None:
+    features = call.features
+    boxes = scale_boxes("prroi_pool", features, call.rois, call.spatial_scale)
+    y, x = box_axes(boxes, call.grad_output.shape[2:], features)
+    total = boxes.x1.new_zeros(call.rois.shape)
     for tile in sampling.tiles(boxes, y, x, features.shape[1]):
         if not tile.on_map:
             continue
         rows, columns = _tents(tile.y), _tents(tile.x)
         patches = tile.patches(features, rows.pixels, columns.pixels)
-        grad = grad_output[tile.place].permute(0, 2, 3, 1).to(sum_dtype(features.dtype))
+        grad = call.grad_output[tile.place].permute(0, 2, 3, 1).to(sum_dtype(features.dtype))
         by_weight = (patches * grad[:, :, :, None, None]).sum(dim=5)
         slopes = (
             outer(rows.weights, columns.by_start),
@@ -66,7 +58,7 @@ def prroi_pool_backward_rois(
             outer(rows.by_end, columns.weights),
         )
         total[tile.rows, 1:] += torch.stack([weigh(slope, by_weight).flatten(1).sum(dim=1) for slope in slopes], dim=1)
-    grad_rois.copy_(total * sampling.as_float32(spatial_scale))
+    call.output.copy_(total * sampling.as_float32(call.spatial_scale))
 
 
 def box_axes(boxes: ScaledBoxes, bins: Sequence[int], feature_map: Tensor) -> tuple[Axis, Axis]:

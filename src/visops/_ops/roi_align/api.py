@@ -1,3 +1,6 @@
+from collections.abc import Iterator
+
+import torch
 from torch import Tensor, nn
 
 from ..._engines.roi.boxes import Boxes, as_rois
@@ -75,3 +78,8 @@ class RoIAlign(nn.Module):
     def extra_repr(self) -> str:
         names = ("output_size", "spatial_scale", "sampling_ratio", "pool_mode", "aligned", "use_torchvision")
         return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+
+def examples(features: Tensor) -> Iterator[Tensor]:
+    for pool_mode in ("avg", "max"):
+        yield roi_align(features, torch.tensor([[0.0, 1, 1, 6, 6]]), 2, pool_mode=pool_mode)

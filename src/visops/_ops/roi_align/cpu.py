@@ -1,7 +1,4 @@
-from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-from torch import Tensor
 
 from ..._engines.roi.cpu.align import Settings, average_rule, bin_samples, frame, neighbours, sample_position
 from ..._engines.roi.cpu.boxes import Axis, Level, Rule, Span
@@ -12,62 +9,43 @@ from ..._engines.roi.cpu.spreading import spread
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import fma, load, retyped, splat, where
+from ..._runtime.dispatch.schema import Call
 
 
-def roi_align(
-    output: Tensor,
-    input: Tensor,
-    rois: Tensor,
-    output_size: Sequence[int],
-    spatial_scale: float,
-    sampling_ratio: int,
-    aligned: bool,
-) -> Launch:
-    rule = average_rule(sampling_ratio, aligned)
-    return pool("roi_align", [output], (Level(input, spatial_scale),), rois, rule, weighted_sum)
+def roi_align(call: Call) -> Launch:
+    rule = average_rule(call.sampling_ratio, call.aligned)
+    return pool("roi_align", [call.output], (Level(call.input, call.spatial_scale),), call.rois, rule, weighted_sum)
 
 
-def roi_align_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    spatial_scale: float,
-    sampling_ratio: int,
-    aligned: bool,
-    accumulate: bool = False,
-) -> Launch:
-    rule = average_rule(sampling_ratio, aligned)
-    return spread("roi_align", (Level(grad_input, spatial_scale),), grad_output, rois, rule, accumulate)
+def roi_align_backward(call: Call) -> Launch:
+    rule = average_rule(call.sampling_ratio, call.aligned)
+    return spread(
+        "roi_align", (Level(call.output, call.spatial_scale),), call.grad_output, call.rois, rule, call.accumulate
+    )
 
 
-def roi_align_max(
-    output: Tensor,
-    winner_y: Tensor,
-    winner_x: Tensor,
-    input: Tensor,
-    rois: Tensor,
-    output_size: Sequence[int],
-    spatial_scale: float,
-    sampling_ratio: int,
-    aligned: bool,
-) -> Launch:
-    rule = Rule(frame, _plan_samples, _blank, Settings(sampling_ratio, int(aligned)), sampling_ratio)
-    return pool("roi_align", [output, winner_y, winner_x], (Level(input, spatial_scale),), rois, rule, _largest_sample)
+def roi_align_max(call: Call) -> Launch:
+    rule = Rule(frame, _plan_samples, _blank, Settings(call.sampling_ratio, int(call.aligned)), call.sampling_ratio)
+    return pool(
+        "roi_align",
+        [call.output, call.winner_y, call.winner_x],
+        (Level(call.input, call.spatial_scale),),
+        call.rois,
+        rule,
+        _largest_sample,
+    )
 
 
-def roi_align_max_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    winner_y: Tensor,
-    winner_x: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    accumulate: bool = False,
-) -> Launch | None:
-    return scatter("roi_align", grad_input, grad_output, rois, [winner_y, winner_x], _add_at_winners, accumulate)
+def roi_align_max_backward(call: Call) -> Launch | None:
+    return scatter(
+        "roi_align",
+        call.output,
+        call.grad_output,
+        call.rois,
+        [call.winner_y, call.winner_x],
+        _add_at_winners,
+        call.accumulate,
+    )
 
 
 class _Neighbour(NamedTuple):

@@ -1,75 +1,42 @@
-from collections.abc import Sequence
-
 import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
 from ..._engines.roi.gpu import align, ordered, separable, tiles
 from ..._engines.roi.gpu.align import Samples
 from ..._engines.roi.gpu.tiles import Bins, Boxes, Map, Tiling
 from ..._runtime import gpu
+from ..._runtime.dispatch.schema import Call
 
 
-def roi_align(
-    output: Tensor,
-    input: Tensor,
-    rois: Tensor,
-    output_size: Sequence[int],
-    spatial_scale: float,
-    sampling_ratio: int,
-    aligned: bool,
-) -> None:
-    separable.pool(output, [input], [spatial_scale], rois, align.average(sampling_ratio, aligned))
+def roi_align(call: Call) -> None:
+    weighting = align.average(call.sampling_ratio, call.aligned)
+    separable.pool(call.output, [call.input], [call.spatial_scale], call.rois, weighting)
 
 
-def roi_align_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    spatial_scale: float,
-    sampling_ratio: int,
-    aligned: bool,
-    accumulate: bool = False,
-) -> None:
-    weighting = align.average(sampling_ratio, aligned)
-    separable.spread([grad_input], [spatial_scale], grad_output, rois, weighting, accumulate=accumulate)
+def roi_align_backward(call: Call) -> None:
+    weighting = align.average(call.sampling_ratio, call.aligned)
+    separable.spread(
+        [call.output], [call.spatial_scale], call.grad_output, call.rois, weighting, accumulate=call.accumulate
+    )
 
 
-def roi_align_max(
-    output: Tensor,
-    winner_y: Tensor,
-    winner_x: Tensor,
-    input: Tensor,
-    rois: Tensor,
-    output_size: Sequence[int],
-    spatial_scale: float,
-    sampling_ratio: int,
-    aligned: bool,
-) -> None:
-    outputs = [gpu.channelwise(tensor) for tensor in (output, winner_y, winner_x)]
-    inputs = tiles.box_table(rois, input), tiles.pyramid([input], [spatial_scale])
-    tiling = Tiling.of(output, input)
-    tiles.launch(_largest_samples, tiling, rois, *outputs, *inputs, align.settings(sampling_ratio, aligned))
+def roi_align_max(call: Call) -> None:
+    input = call.input
+    outputs = [gpu.channelwise(tensor) for tensor in (call.output, call.winner_y, call.winner_x)]
+    inputs = tiles.box_table(call.rois, input), tiles.pyramid([input], [call.spatial_scale])
+    tiling = Tiling.of(call.output, input)
+    settings = align.settings(call.sampling_ratio, call.aligned)
+    tiles.launch(_largest_samples, tiling, call.rois, *outputs, *inputs, settings)
 
 
-def roi_align_max_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    winner_y: Tensor,
-    winner_x: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    accumulate: bool = False,
-) -> None:
-    source = tuple([gpu.channelwise(tensor) for tensor in (grad_output, winner_y, winner_x)])
+def roi_align_max_backward(call: Call) -> None:
+    grad_input, grad_output, rois = call.output, call.grad_output, call.rois
+    source = tuple([gpu.channelwise(tensor) for tensor in (grad_output, call.winner_y, call.winner_x)])
     if torch.are_deterministic_algorithms_enabled():
-        ordered.add_in_order([grad_input], [1.0], grad_output, rois, None, source, _reach, _share, accumulate)
+        ordered.add_in_order([grad_input], [1.0], grad_output, rois, None, source, _reach, _share, call.accumulate)
         return
-    sums = gpu.zeroed_sums(grad_input, keep=accumulate)
+    sums = gpu.zeroed_sums(grad_input, keep=call.accumulate)
     tiling = Tiling.of(grad_output, sums, tile_values=512)
     tiles.launch(_add_at_winners, tiling, rois, source, tiles.box_table(rois, sums), tiles.pyramid([sums], [1.0]))
     grad_input.copy_(sums)

@@ -1,30 +1,28 @@
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
 from ..._engines.roi import onnx as sampling
 from ..._engines.roi.reference import Axis, Band, ScaledBoxes, align_axes, align_samples, neighbours
+from ..._runtime.dispatch.schema import Call
 
 
-def roi_align(
-    input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
-) -> Tensor:
-    boxes, valid = sampling.scale_boxes(input, rois, spatial_scale)
-    return sampling.finish(sampling.average_align(input, boxes, output_size, sampling_ratio, aligned), valid, input)
+def roi_align(call: Call) -> Tensor:
+    input = call.input
+    boxes, valid = sampling.scale_boxes(input, call.rois, call.spatial_scale)
+    pooled = sampling.average_align(input, boxes, call.output_size, call.sampling_ratio, call.aligned)
+    return sampling.finish(pooled, valid, input)
 
 
-def roi_align_max(
-    input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
-) -> tuple[Tensor, None, None]:
+def roi_align_max(call: Call) -> tuple[Tensor, None, None]:
     """The RoiAlign node's max mode is another function: the largest weighted corner, not the largest sample."""
+    input = call.input
 
     def pool(feature_map: Tensor, box: ScaledBoxes) -> Tensor:
-        axes = align_axes(box, output_size, feature_map, aligned)
-        (y, rows), (x, columns) = (_samples_on_map(axis, sampling_ratio) for axis in axes)
+        axes = align_axes(box, call.output_size, feature_map, call.aligned)
+        (y, rows), (x, columns) = (_samples_on_map(axis, call.sampling_ratio) for axis in axes)
         return sampling.largest(sampling.weighted_sums(feature_map, box.images, y, x), rows, columns)
 
-    boxes, valid = sampling.scale_boxes(input, rois, spatial_scale)
+    boxes, valid = sampling.scale_boxes(input, call.rois, call.spatial_scale)
     return sampling.finish(sampling.each_box(pool, input, boxes), valid, input), None, None
 
 

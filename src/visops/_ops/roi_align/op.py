@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
@@ -14,33 +13,30 @@ from ..._engines.roi.boxes import (
     pooled_spec,
 )
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
-from ..._runtime.dispatch.derivatives import Call
 from ..._runtime.dispatch.operator import operator
+from ..._runtime.dispatch.schema import Call, Pair, ThreeSizes
 from ..._runtime.memory import TensorSpec
 from . import reference
 
-_ARGUMENTS = "(Tensor input, Tensor rois, int[2] output_size, float spatial_scale, int sampling_ratio, bool aligned)"
-
 
 @operator(
-    _ARGUMENTS + " -> Tensor",
     saves=["rois"],
+    detached=["rois"],
     linear_in=["input"],
     autocast=["input"],
     folds=[{"input": 1, "output": 1}, {"rois": 0, "output": 0}, across_images("input", "output")],
     check_values=images_of("input"),
 )
 def roi_align(
-    input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
+    input: Tensor, rois: Tensor, output_size: Pair, spatial_scale: float, sampling_ratio: int, aligned: bool
 ) -> TensorSpec:
     check_sampling_ratio("roi_align", sampling_ratio)
     return pooled_spec("roi_align", input, rois, output_size, spatial_scale)
 
 
 @operator(
-    "(Tensor grad_output, Tensor rois, SymInt[3] map_size, bool channels_last, float spatial_scale,"
-    " int sampling_ratio, bool aligned) -> Tensor",
     saves=["rois"],
+    detached=["rois"],
     linear_in=["grad_output"],
     folds=[{"grad_output": 1, "output": 1}, across_images("map_size", "grad_output", "output")],
     check_values=images_of("map_size"),
@@ -48,7 +44,7 @@ def roi_align(
 def roi_align_backward(
     grad_output: Tensor,
     rois: Tensor,
-    map_size: Sequence[int],
+    map_size: ThreeSizes,
     channels_last: bool,
     spatial_scale: float,
     sampling_ratio: int,
@@ -59,8 +55,11 @@ def roi_align_backward(
 
 
 @operator(
-    _ARGUMENTS + " -> (Tensor output, Tensor winner_y, Tensor winner_x)",
+    "output",
+    "winner_y",
+    "winner_x",
     saves=["rois", "winner_y", "winner_x"],
+    detached=["rois"],
     constants=["winner_y", "winner_x"],
     autocast=["input"],
     folds=[
@@ -71,7 +70,7 @@ def roi_align_backward(
     check_values=images_of("input"),
 )
 def roi_align_max(
-    input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, sampling_ratio: int, aligned: bool
+    input: Tensor, rois: Tensor, output_size: Pair, spatial_scale: float, sampling_ratio: int, aligned: bool
 ) -> tuple[TensorSpec, TensorSpec, TensorSpec]:
     """The winners are the largest sample's coordinates before clamping: the first NaN, or else the first largest.
 
@@ -83,9 +82,8 @@ def roi_align_max(
 
 
 @operator(
-    "(Tensor grad_output, Tensor rois, Tensor winner_y, Tensor winner_x, SymInt[3] map_size, bool channels_last)"
-    " -> Tensor",
     saves=["rois", "winner_y", "winner_x"],
+    detached=["rois"],
     constants=["winner_y", "winner_x"],
     linear_in=["grad_output"],
     folds=[
@@ -95,7 +93,7 @@ def roi_align_max(
     check_values=images_of("map_size"),
 )
 def roi_align_max_backward(
-    grad_output: Tensor, rois: Tensor, winner_y: Tensor, winner_x: Tensor, map_size: Sequence[int], channels_last: bool
+    grad_output: Tensor, rois: Tensor, winner_y: Tensor, winner_x: Tensor, map_size: ThreeSizes, channels_last: bool
 ) -> TensorSpec:
     spec = map_gradient_spec("roi_align", grad_output, rois, map_size, channels_last)
     check_shape("roi_align", "argmax_y", winner_y, *grad_output.shape)
@@ -105,25 +103,22 @@ def roi_align_max_backward(
     return spec
 
 
-# Detectors pass boxes that require a gradient and, as with mmcv and torchvision, expect them to get None.
-
-
 @roi_align.derivatives.backward
 def _(call: Call, grad: Tensor) -> dict[str, Any]:
     settings = call.spatial_scale, call.sampling_ratio, call.aligned
-    return {"input": roi_align_backward(grad, call.rois, *map_arguments(call.input), *settings), "rois": None}
+    return {"input": roi_align_backward(grad, call.rois, *map_arguments(call.input), *settings)}
 
 
 @roi_align_backward.derivatives.backward
 def _(call: Call, grad: Tensor) -> dict[str, Any]:
     settings = call.spatial_scale, call.sampling_ratio, call.aligned
-    return {"grad_output": roi_align(grad, call.rois, bins_of(call), *settings), "rois": None}
+    return {"grad_output": roi_align(grad, call.rois, bins_of(call), *settings)}
 
 
 @roi_align_max.derivatives.backward
 def _(call: Call, grad: Tensor) -> dict[str, Any]:
     grad_input = roi_align_max_backward(grad, call.rois, call.winner_y, call.winner_x, *map_arguments(call.input))
-    return {"input": grad_input, "rois": None}
+    return {"input": grad_input}
 
 
 @roi_align_max.derivatives.tangent("input")
@@ -133,4 +128,4 @@ def _(call: Call, input: Tensor) -> tuple[Tensor, None, None]:
 
 @roi_align_max_backward.derivatives.backward
 def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    return {"grad_output": reference.read_winners(grad, call.rois, call.winner_y, call.winner_x), "rois": None}
+    return {"grad_output": reference.read_winners(grad, call.rois, call.winner_y, call.winner_x)}

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import torch
@@ -6,81 +6,50 @@ from torch import Tensor
 
 from ..._engines.roi import reference as sampling
 from ..._engines.roi.reference import Samples, align_axes, align_band, align_samples, neighbours, scale_boxes
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
 
 
-def roi_align(
-    output: Tensor,
-    input: Tensor,
-    rois: Tensor,
-    output_size: Sequence[int],
-    spatial_scale: float,
-    sampling_ratio: int,
-    aligned: bool,
-) -> None:
-    boxes = scale_boxes("roi_align", input, rois, spatial_scale)
-    y, x = align_axes(boxes, output_size, input, aligned)
-    output.fill_(torch.nan)
-    sampling.pool(output, input, boxes, y, x, partial(align_band, sampling_ratio=sampling_ratio), sampling_ratio)
+def roi_align(call: Call) -> None:
+    input = call.input
+    boxes = scale_boxes("roi_align", input, call.rois, call.spatial_scale)
+    y, x = align_axes(boxes, call.output_size, input, call.aligned)
+    call.output.fill_(torch.nan)
+    band = partial(align_band, sampling_ratio=call.sampling_ratio)
+    sampling.pool(call.output, input, boxes, y, x, band, call.sampling_ratio)
 
 
-def roi_align_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    spatial_scale: float,
-    sampling_ratio: int,
-    aligned: bool,
-    accumulate: bool = False,
-) -> None:
-    boxes = scale_boxes("roi_align", grad_input, rois, spatial_scale)
-    y, x = align_axes(boxes, grad_output.shape[2:], grad_input, aligned)
-    band = partial(align_band, sampling_ratio=sampling_ratio)
-    sampling.spread(grad_input, grad_output, boxes, y, x, band, sampling_ratio, accumulate)
+def roi_align_backward(call: Call) -> None:
+    grad_input = call.output
+    boxes = scale_boxes("roi_align", grad_input, call.rois, call.spatial_scale)
+    y, x = align_axes(boxes, call.grad_output.shape[2:], grad_input, call.aligned)
+    band = partial(align_band, sampling_ratio=call.sampling_ratio)
+    sampling.spread(grad_input, call.grad_output, boxes, y, x, band, call.sampling_ratio, call.accumulate)
 
 
-def roi_align_max(
-    output: Tensor,
-    winner_y: Tensor,
-    winner_x: Tensor,
-    input: Tensor,
-    rois: Tensor,
-    output_size: Sequence[int],
-    spatial_scale: float,
-    sampling_ratio: int,
-    aligned: bool,
-) -> None:
-    boxes = scale_boxes("roi_align", input, rois, spatial_scale)
-    y, x = align_axes(boxes, output_size, input, aligned)
-    output.fill_(torch.nan)
-    winner_y.fill_(-1)
-    winner_x.fill_(-1)
-    for tile in sampling.tiles(boxes, y, x, input.shape[1], sampling_ratio, visits_samples=True):
+def roi_align_max(call: Call) -> None:
+    input = call.input
+    boxes = scale_boxes("roi_align", input, call.rois, call.spatial_scale)
+    y, x = align_axes(boxes, call.output_size, input, call.aligned)
+    call.output.fill_(torch.nan)
+    call.winner_y.fill_(-1)
+    call.winner_x.fill_(-1)
+    for tile in sampling.tiles(boxes, y, x, input.shape[1], call.sampling_ratio, visits_samples=True):
         # Off the map all samples are 0, so the first wins.
-        ys, xs = (align_samples(axis, sampling_ratio, first_only=not tile.on_map) for axis in (tile.y, tile.x))
+        ys, xs = (align_samples(axis, call.sampling_ratio, first_only=not tile.on_map) for axis in (tile.y, tile.x))
         results = _largest_samples(input[:, tile.channels], tile.images, ys, xs)
-        for target, result in zip((output, winner_y, winner_x), results, strict=True):
+        for target, result in zip((call.output, call.winner_y, call.winner_x), results, strict=True):
             target[tile.place] = result.permute(0, 3, 1, 2).to(target.dtype)
 
 
-def roi_align_max_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    winner_y: Tensor,
-    winner_x: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    accumulate: bool = False,
-) -> None:
-    boxes = scale_boxes("roi_align", grad_input, rois, 1.0)
+def roi_align_max_backward(call: Call) -> None:
+    grad_input = call.output
+    boxes = scale_boxes("roi_align", grad_input, call.rois, 1.0)
     total = grad_input.new_zeros(grad_input.shape, dtype=sum_dtype(grad_input.dtype))
-    for place, images, channels in sampling.winner_blocks(boxes, grad_output.shape):
-        for y, x, weight in _winner_corners(winner_y[place], winner_x[place], total):
-            total.index_put_((images, channels, y, x), sampling.weigh(weight, grad_output[place]), accumulate=True)
-    sampling.store(grad_input, total, accumulate)
+    for place, images, channels in sampling.winner_blocks(boxes, call.grad_output.shape):
+        for y, x, weight in _winner_corners(call.winner_y[place], call.winner_x[place], total):
+            total.index_put_((images, channels, y, x), sampling.weigh(weight, call.grad_output[place]), accumulate=True)
+    sampling.store(grad_input, total, call.accumulate)
 
 
 def read_winners(input: Tensor, rois: Tensor, winner_y: Tensor, winner_x: Tensor) -> Tensor:

@@ -1,3 +1,6 @@
+from collections.abc import Iterator
+
+import torch
 from torch import Tensor, nn
 
 from ..._engines.roi.boxes import Boxes, as_rois
@@ -51,3 +54,8 @@ class RoIPool(nn.Module):
     def extra_repr(self) -> str:
         bins = "" if self.bins == "mmcv" else f", bins={self.bins}"
         return f"output_size={self.output_size}, spatial_scale={self.spatial_scale}{bins}"
+
+
+def examples(features: Tensor) -> Iterator[Tensor]:
+    for bins in ("mmcv", "caffe"):
+        yield roi_pool(features, torch.tensor([[0.0, 1, 1, 6, 6]]), 2, bins=bins)

@@ -1,9 +1,6 @@
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-from torch import Tensor
 
 from ..._engines.roi.cpu.boxes import Axis, Level, Rule, Span, clamped, scaled
 from ..._engines.roi.cpu.pooling import pool
@@ -12,6 +9,7 @@ from ..._engines.roi.cpu.scattering import Plane, scatter
 from ..._runtime.cpu.functions import inline, routine
 from ..._runtime.cpu.launch import Launch
 from ..._runtime.cpu.simd import ceil, floor, load, maximum, retyped, splat, where
+from ..._runtime.dispatch.schema import Call
 from .checks import check_argmax
 
 
@@ -24,31 +22,25 @@ class _Cell(NamedTuple):
     pixel: int
 
 
-def roi_pool(
-    output: Tensor,
-    argmax: Tensor,
-    input: Tensor,
-    rois: Tensor,
-    output_size: Sequence[int],
-    spatial_scale: float,
-    caffe_bins: bool,
-) -> Launch:
-    rule = Rule(_frame, _plan, _blank, _Settings(int(caffe_bins), argmax.dtype))
+def roi_pool(call: Call) -> Launch:
+    rule = Rule(_frame, _plan, _blank, _Settings(int(call.caffe_bins), call.argmax.dtype))
     # A single lane would branch on each comparison, and mispredict.
-    return pool("roi_pool", [output, argmax], (Level(input, spatial_scale),), rois, rule, _largest_pixel, narrowest=4)
+    return pool(
+        "roi_pool",
+        [call.output, call.argmax],
+        (Level(call.input, call.spatial_scale),),
+        call.rois,
+        rule,
+        _largest_pixel,
+        narrowest=4,
+    )
 
 
-def roi_pool_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    argmax: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    accumulate: bool = False,
-) -> Launch | None:
-    check = functools.partial(check_argmax, argmax, map_size[1] * map_size[2])
-    return scatter("roi_pool", grad_input, grad_output, rois, [argmax], _add_at_argmax, accumulate, check)
+def roi_pool_backward(call: Call) -> Launch | None:
+    check = functools.partial(check_argmax, call.argmax, call.map_size[1] * call.map_size[2])
+    return scatter(
+        "roi_pool", call.output, call.grad_output, call.rois, [call.argmax], _add_at_argmax, call.accumulate, check
+    )
 
 
 @inline

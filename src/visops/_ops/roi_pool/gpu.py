@@ -1,43 +1,27 @@
-from collections.abc import Sequence
-
 import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
 from ..._engines.roi.gpu import ordered, tiles
 from ..._engines.roi.gpu.tiles import Bins, Boxes, Map, Tiling
 from ..._runtime import gpu
+from ..._runtime.dispatch.schema import Call
 
 
-def roi_pool(
-    output: Tensor,
-    argmax: Tensor,
-    input: Tensor,
-    rois: Tensor,
-    output_size: Sequence[int],
-    spatial_scale: float,
-    caffe_bins: bool,
-) -> None:
-    outputs = gpu.channelwise(output), gpu.channelwise(argmax)
-    inputs = tiles.box_table(rois, input), tiles.pyramid([input], [spatial_scale])
-    tiles.launch(_largest_pixels, Tiling.of(output, input), rois, *outputs, *inputs, CAFFE=caffe_bins)
+def roi_pool(call: Call) -> None:
+    input = call.input
+    outputs = gpu.channelwise(call.output), gpu.channelwise(call.argmax)
+    inputs = tiles.box_table(call.rois, input), tiles.pyramid([input], [call.spatial_scale])
+    tiles.launch(_largest_pixels, Tiling.of(call.output, input), call.rois, *outputs, *inputs, CAFFE=call.caffe_bins)
 
 
-def roi_pool_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    argmax: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    accumulate: bool = False,
-) -> None:
-    source = gpu.channelwise(grad_output), gpu.channelwise(argmax)
+def roi_pool_backward(call: Call) -> None:
+    grad_input, grad_output, rois = call.output, call.grad_output, call.rois
+    source = gpu.channelwise(grad_output), gpu.channelwise(call.argmax)
     if torch.are_deterministic_algorithms_enabled():
-        ordered.add_in_order([grad_input], [1.0], grad_output, rois, None, source, _reach, _share, accumulate)
+        ordered.add_in_order([grad_input], [1.0], grad_output, rois, None, source, _reach, _share, call.accumulate)
         return
-    sums = gpu.zeroed_sums(grad_input, keep=accumulate)
+    sums = gpu.zeroed_sums(grad_input, keep=call.accumulate)
     tiling = Tiling.of(grad_output, sums, tile_values=1024)
     tiles.launch(_add_at_argmax, tiling, rois, source, tiles.box_table(rois, sums), tiles.pyramid([sums], [1.0]))
     grad_input.copy_(sums)

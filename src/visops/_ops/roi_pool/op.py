@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -6,15 +5,15 @@ from torch import Tensor
 
 from ..._engines.roi.boxes import across_images, images_of, map_arguments, map_gradient_spec, pooled_spec
 from ..._runtime.checks import check_shape
-from ..._runtime.dispatch.derivatives import Call
 from ..._runtime.dispatch.operator import operator
+from ..._runtime.dispatch.schema import Call, Pair, ThreeSizes
 from ..._runtime.memory import TensorSpec
 from . import reference
 
 
 @operator(
-    "(Tensor input, Tensor rois, int[2] output_size, float spatial_scale, bool caffe_bins)"
-    " -> (Tensor output, Tensor argmax)",
+    "output",
+    "argmax",
     saves=["rois", "argmax"],
     constants=["rois", "argmax"],
     autocast=["input"],
@@ -26,7 +25,7 @@ from . import reference
     check_values=images_of("input"),
 )
 def roi_pool(
-    input: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, caffe_bins: bool
+    input: Tensor, rois: Tensor, output_size: Pair, spatial_scale: float, caffe_bins: bool
 ) -> tuple[TensorSpec, TensorSpec]:
     """`argmax` is ``row * W + column`` of a bin's first NaN, or else its first largest pixel, and -1 if it has none."""
     output = pooled_spec("roi_pool", input, rois, output_size, spatial_scale)
@@ -37,7 +36,6 @@ def roi_pool(
 
 
 @operator(
-    "(Tensor grad_output, Tensor rois, Tensor argmax, SymInt[3] map_size, bool channels_last) -> Tensor",
     saves=["rois", "argmax"],
     constants=["rois", "argmax"],
     linear_in=["grad_output"],
@@ -45,7 +43,7 @@ def roi_pool(
     check_values=images_of("map_size"),
 )
 def roi_pool_backward(
-    grad_output: Tensor, rois: Tensor, argmax: Tensor, map_size: Sequence[int], channels_last: bool
+    grad_output: Tensor, rois: Tensor, argmax: Tensor, map_size: ThreeSizes, channels_last: bool
 ) -> TensorSpec:
     """An `argmax` outside the map raises on the CPU, and adds nothing on a GPU. That of a NaN box is not read."""
     spec = map_gradient_spec("roi_pool", grad_output, rois, map_size, channels_last)

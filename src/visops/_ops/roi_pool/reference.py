@@ -1,27 +1,19 @@
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
 from ..._engines.roi import reference as sampling
 from ..._engines.roi.reference import Axis, scale_boxes
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
 from .checks import check_argmax
 
 
-def roi_pool(
-    output: Tensor,
-    argmax: Tensor,
-    input: Tensor,
-    rois: Tensor,
-    output_size: Sequence[int],
-    spatial_scale: float,
-    caffe_bins: bool,
-) -> None:
+def roi_pool(call: Call) -> None:
+    output, argmax, input, caffe_bins = call.output, call.argmax, call.input, call.caffe_bins
     _, channels, height, width = input.shape
-    boxes = scale_boxes("roi_pool", input, rois, spatial_scale, end_offset=0 if caffe_bins else 1)
-    y = box_axis(boxes.y1, boxes.y2, output_size[0], height, caffe_bins)
-    x = box_axis(boxes.x1, boxes.x2, output_size[1], width, caffe_bins)
+    boxes = scale_boxes("roi_pool", input, call.rois, call.spatial_scale, end_offset=0 if caffe_bins else 1)
+    y = box_axis(boxes.y1, boxes.y2, call.output_size[0], height, caffe_bins)
+    x = box_axis(boxes.x1, boxes.x2, call.output_size[1], width, caffe_bins)
     output.fill_(torch.nan)
     argmax.fill_(-1)
     for tile in sampling.tiles(boxes, y, x, channels):
@@ -37,26 +29,19 @@ def roi_pool(
         argmax[tile.place] = pixel.where(filled, -1).permute(0, 3, 1, 2).to(argmax.dtype)
 
 
-def roi_pool_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    rois: Tensor,
-    argmax: Tensor,
-    map_size: Sequence[int],
-    channels_last: bool,
-    accumulate: bool = False,
-) -> None:
+def roi_pool_backward(call: Call) -> None:
+    grad_input = call.output
     batch, channels, height, width = grad_input.shape
-    boxes = scale_boxes("roi_pool", grad_input, rois, 1.0)
+    boxes = scale_boxes("roi_pool", grad_input, call.rois, 1.0)
     total = grad_input.new_zeros((batch, channels, height * width), dtype=sum_dtype(grad_input.dtype))
-    for place, images, planes in sampling.winner_blocks(boxes, grad_output.shape):
-        pixel = argmax[place].long()
+    for place, images, planes in sampling.winner_blocks(boxes, call.grad_output.shape):
+        pixel = call.argmax[place].long()
         if pixel.is_cpu:
             check_argmax(pixel, height * width)
         won = (pixel >= 0) & (pixel < height * width)
-        shares = grad_output[place].to(total.dtype).where(won, 0)
+        shares = call.grad_output[place].to(total.dtype).where(won, 0)
         total.index_put_((images, planes, pixel.where(won, 0)), shares, accumulate=True)
-    sampling.store(grad_input, total.view(grad_input.shape), accumulate)
+    sampling.store(grad_input, total.view(grad_input.shape), call.accumulate)
 
 
 def read_argmax(input: Tensor, rois: Tensor, argmax: Tensor) -> Tensor:

@@ -1,9 +1,11 @@
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..._runtime.checks import as_float, check_tensor
+from ..._runtime.torch_internals import is_any_autocast_enabled
 from . import op
 
 
@@ -46,7 +48,7 @@ def operands(
 ) -> tuple[Any, ...]:
     """The arguments of `sigmoid_focal_loss`, as its operator takes them."""
     check_tensor("sigmoid_focal_loss", "input", input)
-    if input.dtype in (torch.float16, torch.bfloat16) and torch._C._is_any_autocast_enabled():
+    if input.dtype in (torch.float16, torch.bfloat16) and is_any_autocast_enabled():
         input = input.float()
     settings = as_float("sigmoid_focal_loss", "gamma", gamma), as_float("sigmoid_focal_loss", "alpha", alpha)
     return input, target, weight, *settings, reduction
@@ -69,3 +71,10 @@ class SigmoidFocalLoss(nn.Module):
 
     def extra_repr(self) -> str:
         return f"gamma={self.gamma}, alpha={self.alpha}, reduction={self.reduction}"
+
+
+def examples(features: Tensor) -> Iterator[Tensor]:
+    logits = features.flatten(1)
+    for weight in (None, features.new_ones(logits.shape[1])):
+        for reduction in ("none", "mean"):
+            yield sigmoid_focal_loss(logits, torch.arange(len(logits)), weight=weight, reduction=reduction)

@@ -18,6 +18,7 @@ from ..._runtime.cpu.kernel import kernel
 from ..._runtime.cpu.simd import cast, fma, lanes_for, load, maximum, minimum, retyped, splat, store, total, where
 from ..._runtime.cpu.task import flag, scratch
 from ..._runtime.cpu.views import at, prefetch
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
 from .targets import check_targets, divisor
 
@@ -34,33 +35,26 @@ class _Problem(NamedTuple):
     largest: float  # An infinite error is lowered to this where it would meet a zero.
 
 
-def sigmoid_focal_loss(
-    output: Tensor, input: Tensor, target: Tensor, weight: Tensor | None, gamma: float, alpha: float, reduction: str
-) -> None:
-    problem, tiles = _describe(input, target, weight, gamma, alpha)
+def sigmoid_focal_loss(call: Call) -> None:
+    input, reduction = call.input, call.reduction
+    problem, tiles = _describe(input, call.target, call.weight, call.gamma, call.alpha)
     sums = memory.allocate(TensorSpec((tiles,), torch.float64), input.device)
-    if _forward(tiles, output.view(-1), sums, problem, reduction == "none", lanes_for(input.dtype)).flagged:
-        check_targets(target, input.shape[1])
+    if _forward(tiles, call.output.view(-1), sums, problem, reduction == "none", lanes_for(input.dtype)).flagged:
+        check_targets(call.target, input.shape[1])
     if reduction != "none":
         # NumPy sums on one thread, in a fixed order.
         with np.errstate(all="ignore"):
-            output.copy_(torch.as_tensor(sums.numpy().sum() / divisor(input, reduction), device="cpu"))
+            call.output.copy_(torch.as_tensor(sums.numpy().sum() / divisor(input, reduction), device="cpu"))
 
 
-def sigmoid_focal_loss_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    input: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    gamma: float,
-    alpha: float,
-    reduction: str,
-) -> None:
-    problem, tiles = _describe(input, target, weight, gamma, alpha)
-    scale = 1 / divisor(input, reduction)
-    if _backward(tiles, grad_input, grad_output.expand(input.shape), problem, scale, lanes_for(input.dtype)).flagged:
-        check_targets(target, input.shape[1])
+def sigmoid_focal_loss_backward(call: Call) -> None:
+    input = call.input
+    problem, tiles = _describe(input, call.target, call.weight, call.gamma, call.alpha)
+    scale = 1 / divisor(input, call.reduction)
+    if _backward(
+        tiles, call.output, call.grad_output.expand(input.shape), problem, scale, lanes_for(input.dtype)
+    ).flagged:
+        check_targets(call.target, input.shape[1])
 
 
 def _describe(input: Tensor, target: Tensor, weight: Tensor | None, gamma: float, alpha: float) -> tuple[_Problem, int]:

@@ -2,46 +2,38 @@
 
 import triton
 import triton.language as tl
-from torch import Tensor
 
 from ..._runtime import gpu, memory
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
 from .targets import check_targets, divisor
 
 _TILE_ELEMENTS = 1024
 
 
-def sigmoid_focal_loss(
-    output: Tensor, input: Tensor, target: Tensor, weight: Tensor | None, gamma: float, alpha: float, reduction: str
-) -> None:
-    check_targets(target, input.shape[1])
-    tiles, summed = gpu.blocks(input.numel(), _TILE_ELEMENTS), reduction != "none"
-    results = memory.allocate(TensorSpec((tiles,), sum_dtype(input.dtype)), input.device) if summed else output
-    gpu.launch(_forward, (tiles,), input.device, results, summed, *_arguments(input, target, weight, gamma, alpha))
+def sigmoid_focal_loss(call: Call) -> None:
+    input = call.input
+    check_targets(call.target, input.shape[1])
+    tiles, summed = gpu.blocks(input.numel(), _TILE_ELEMENTS), call.reduction != "none"
+    results = memory.allocate(TensorSpec((tiles,), sum_dtype(input.dtype)), input.device) if summed else call.output
+    gpu.launch(_forward, (tiles,), input.device, results, summed, *_arguments(call))
     if summed:
-        output.copy_(results.sum() / divisor(input, reduction))
+        call.output.copy_(results.sum() / divisor(input, call.reduction))
 
 
-def sigmoid_focal_loss_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    input: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    gamma: float,
-    alpha: float,
-    reduction: str,
-) -> None:
-    check_targets(target, input.shape[1])
+def sigmoid_focal_loss_backward(call: Call) -> None:
+    input = call.input
+    check_targets(call.target, input.shape[1])
     grid = (gpu.blocks(input.numel(), _TILE_ELEMENTS),)
-    grads = gpu.strided(grad_output.expand(input.shape)), divisor(input, reduction)
-    gpu.launch(_backward, grid, input.device, grad_input, *grads, *_arguments(input, target, weight, gamma, alpha))
+    grads = gpu.strided(call.grad_output.expand(input.shape)), divisor(input, call.reduction)
+    gpu.launch(_backward, grid, input.device, call.output, *grads, *_arguments(call))
 
 
-def _arguments(input: Tensor, target: Tensor, weight: Tensor | None, gamma: float, alpha: float) -> tuple[object, ...]:
-    weight = None if weight is None else weight.contiguous()
-    constants = input.shape[1], input.is_contiguous(), gamma == 2, _TILE_ELEMENTS
-    return gpu.strided(input), target.contiguous(), weight, len(input), float(gamma), float(alpha), *constants
+def _arguments(call: Call) -> tuple[object, ...]:
+    input, weight = call.input, None if call.weight is None else call.weight.contiguous()
+    settings = len(input), float(call.gamma), float(call.alpha)
+    constants = input.shape[1], input.is_contiguous(), call.gamma == 2, _TILE_ELEMENTS
+    return gpu.strided(input), call.target.contiguous(), weight, *settings, *constants
 
 
 @gpu.kernel

@@ -3,18 +3,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._runtime.checks import check_float, check_same_dtype, check_shape
-from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.checks import check_float, check_shape
+from ..._runtime.dispatch.gradients import gradient_operator
 from ..._runtime.dispatch.operator import operator
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
 from . import reference
-from .targets import divisor
+from .targets import check_targets, divisor
 
 _NAME = "sigmoid_focal_loss"
-_ARGUMENTS = "Tensor input, Tensor target, Tensor? weight, float gamma, float alpha, str reduction) -> Tensor"
 
 
-@operator("(" + _ARGUMENTS, saves=["input", "target", "weight"], constants=["target"])
+@operator(constants=["target"], check_values=lambda op, call: check_targets(call.target, call.input.shape[1]))
 def sigmoid_focal_loss(
     input: Tensor, target: Tensor, weight: Tensor | None, gamma: float, alpha: float, reduction: str
 ) -> TensorSpec:
@@ -33,25 +33,8 @@ def sigmoid_focal_loss(
     return TensorSpec(input.shape if reduction == "none" else (), input.dtype)
 
 
-@operator(
-    "(Tensor grad_output, " + _ARGUMENTS,
-    saves=["grad_output", "input", "target", "weight"],
-    constants=["target"],
-)
-def sigmoid_focal_loss_backward(
-    grad_output: Tensor,
-    input: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    gamma: float,
-    alpha: float,
-    reduction: str,
-) -> TensorSpec:
-    """The gradient of `input`. With ``"sum"`` and a `grad_output` of 1, that is each element's own derivative."""
-    output = sigmoid_focal_loss.describe(input, target, weight, gamma, alpha, reduction)
-    check_shape(_NAME, "grad_output", grad_output, *output.shape)
-    check_same_dtype(_NAME, "grad_output", grad_output, "input", input)
-    return TensorSpec(input.shape, input.dtype)
+# With "sum" and a grad_output of 1, this is each element's own derivative.
+sigmoid_focal_loss_backward = gradient_operator(sigmoid_focal_loss, "input")
 
 
 def _slopes(call: Call, factor: Tensor) -> Tensor:

@@ -7,39 +7,30 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from ..._runtime.dispatch.definitions import definition
+from ..._runtime.dispatch.onnx import is_exporting
 from ..._runtime.memory import sum_dtype
-from .targets import check_targets, divisor
+from .targets import divisor
+
+# From here on, the sigmoid is 1 and its slope 0 even in float64.
+_SATURATED = 750
 
 
+@definition(
+    {"input": 0, "target": 0, "output": 0}, growth=lambda call: 8, averaged=lambda call: call.reduction == "mean"
+)
 def sigmoid_focal_loss(
-    output: Tensor, input: Tensor, target: Tensor, weight: Tensor | None, gamma: float, alpha: float, reduction: str
-) -> None:
-    check_targets(target, input.shape[1])
+    input: Tensor, target: Tensor, weight: Tensor | None, gamma: float, alpha: float, reduction: str
+) -> Tensor:
     error, factor = errors_and_factors(input, target, weight, alpha)
-    output.copy_(reduced(factor * _focus(_finite(error), gamma) * -logsigmoid(-error), reduction))
-
-
-def sigmoid_focal_loss_backward(
-    grad_input: Tensor,
-    grad_output: Tensor,
-    input: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    gamma: float,
-    alpha: float,
-    reduction: str,
-) -> None:
-    check_targets(target, input.shape[1])
-    error, factor = errors_and_factors(input, target, weight, alpha)
-    error = _finite(error)
-    slopes = factor * _focus(error, gamma) * (error.sigmoid() - gamma * (-error).sigmoid() * logsigmoid(-error))
-    grad_input.copy_(slopes.where(~positives(input, target), -slopes) * grad_output / divisor(input, reduction))
+    return reduced(factor * _focus(error, gamma) * -_log_sigmoid(-error), reduction)
 
 
 def curvatures(input: Tensor, target: Tensor, weight: Tensor | None, gamma: float, alpha: float) -> Tensor:
     """Each element's second derivative in its logit, in differentiable PyTorch."""
     error, factor = errors_and_factors(input, target, weight, alpha)
-    error = _finite(error)
+    # An infinite logit gives its limit this way, not the NaN of zero times infinity.
+    error = error.clamp(torch.finfo(error.dtype).min, torch.finfo(error.dtype).max)
     wrong, right, entropy = error.sigmoid(), (-error).sigmoid(), -logsigmoid(-error)
     bend = gamma * (right * entropy) * (gamma * right - wrong) + (2 * gamma + 1) * right * wrong
     return factor * _focus(error, gamma) * bend
@@ -60,14 +51,21 @@ def errors_and_factors(input: Tensor, target: Tensor, weight: Tensor | None, alp
 def reduced(losses: Tensor, reduction: str) -> Tensor:
     if reduction == "none":
         return losses
+    if is_exporting():
+        # ONNX Runtime adds in order, so a long float32 sum loses digits. The row count must stay a part of the graph.
+        rows = losses.sum(1).double()
+        return rows.sum() / (torch.ones_like(rows).sum().clamp(min=1) if reduction == "mean" else 1)
     return (losses.sum(dtype=sum_dtype(losses.dtype)) / divisor(losses, reduction)).to(losses.dtype)
 
 
 def _focus(error: Tensor, gamma: float) -> Tensor:
-    return torch.exp(gamma * logsigmoid(error))
+    return torch.exp(gamma * _log_sigmoid(error.clamp(torch.finfo(error.dtype).min, _SATURATED)))
 
 
-def _finite(error: Tensor) -> Tensor:
-    """An infinite logit gives its limit this way, not the NaN of zero times infinity."""
-    largest = torch.finfo(error.dtype).max
-    return error.clamp(-largest, largest)
+def _log_sigmoid(x: Tensor) -> Tensor:
+    if not is_exporting():
+        return logsigmoid(x)
+    # ONNX has no log1p. The last term restores what rounding the sum lost.
+    odds = torch.exp(-x.abs())
+    rounded = odds + 1
+    return x.clamp(max=0) - (rounded.log() + (odds - (rounded - 1)) / rounded)

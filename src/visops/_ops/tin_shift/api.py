@@ -1,3 +1,6 @@
+from collections.abc import Iterator
+
+import torch
 from torch import Tensor, nn
 
 from ..._runtime.checks import check_tensor
@@ -30,3 +33,8 @@ class TINShift(nn.Module):
 
     def forward(self, input: Tensor, shift: Tensor) -> Tensor:
         return tin_shift(input, shift)
+
+
+def examples(features: Tensor) -> Iterator[Tensor]:
+    for dtype in (torch.int32, torch.int64, torch.float32, features.dtype):
+        yield tin_shift(features, torch.ones(len(features), 2, dtype=dtype, requires_grad=dtype.is_floating_point))

@@ -26,6 +26,7 @@ from ..._runtime.cpu.simd import (
 )
 from ..._runtime.cpu.task import scratch
 from ..._runtime.cpu.views import at, prefetch
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec
 
 _ITEM_ELEMENTS = 1 << 18
@@ -33,20 +34,25 @@ _ITEM_ELEMENTS = 1 << 18
 _LINES_AHEAD = 16
 
 
-def tin_shift(output: Tensor, input: Tensor, shift: Tensor, reverse: bool) -> Launch:
+def tin_shift(call: Call) -> Launch:
+    return _launch(call, -1.0 if call.reverse else 1.0)
+
+
+def tin_shift_blend(call: Call) -> Launch:
+    return _launch(call, 1.0)
+
+
+def tin_shift_blend_backward_shift(call: Call) -> None:
+    input = call.input
     clips, frames, pieces = _items(input)
-    return _shift(clips * frames * pieces, output, input, shift, -1.0 if reverse else 1.0, pieces)
+    sums = memory.allocate(TensorSpec((clips, frames * pieces, call.shift.shape[1]), torch.float64), input.device)
+    _shift_gradient(clips * frames * pieces, sums, call.grad_output, input, call.shift, pieces)
+    call.output.copy_(sums.sum(dim=1))
 
 
-def tin_shift_blend(output: Tensor, input: Tensor, shift: Tensor) -> Launch:
-    return tin_shift(output, input, shift, False)
-
-
-def tin_shift_blend_backward_shift(grad_shift: Tensor, grad_output: Tensor, input: Tensor, shift: Tensor) -> None:
-    clips, frames, pieces = _items(input)
-    sums = memory.allocate(TensorSpec((clips, frames * pieces, shift.shape[1]), torch.float64), input.device)
-    _shift_gradient(clips * frames * pieces, sums, grad_output, input, shift, pieces)
-    grad_shift.copy_(sums.sum(dim=1))
+def _launch(call: Call, direction: float) -> Launch:
+    clips, frames, pieces = _items(call.input)
+    return _shift(clips * frames * pieces, call.output, call.input, call.shift, direction, pieces)
 
 
 def _items(input: Tensor) -> tuple[int, int, int]:

@@ -7,6 +7,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ..._runtime import gpu, memory
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec
 
 _FRAMES = tl.constexpr(8)
@@ -23,19 +24,20 @@ class _Tile(NamedTuple):
     exists: tl.tensor
 
 
-def tin_shift(output: Tensor, input: Tensor, shift: Tensor, reverse: bool) -> None:
-    _launch(_shift, shift, [output, input], -1 if reverse else 1)
+def tin_shift(call: Call) -> None:
+    _launch(_shift, call.shift, [call.output, call.input], -1 if call.reverse else 1)
 
 
-def tin_shift_blend(output: Tensor, input: Tensor, shift: Tensor) -> None:
-    _launch(_blend, shift, [output, input])
+def tin_shift_blend(call: Call) -> None:
+    _launch(_blend, call.shift, [call.output, call.input])
 
 
-def tin_shift_blend_backward_shift(grad_shift: Tensor, grad_output: Tensor, input: Tensor, shift: Tensor) -> None:
+def tin_shift_blend_backward_shift(call: Call) -> None:
+    input, shift = call.input, call.shift
     spec = TensorSpec((*shift.shape, _tiles_per_group(input, shift)), memory.sum_dtype(input.dtype))
     parts = memory.allocate(spec, input.device)
-    _launch(_shift_gradient, shift, [grad_output, input], parts)
-    grad_shift.copy_(parts.sum(dim=2))
+    _launch(_shift_gradient, shift, [call.grad_output, input], parts)
+    call.output.copy_(parts.sum(dim=2))
 
 
 def _tiles_per_group(clips: Tensor, shift: Tensor) -> int:

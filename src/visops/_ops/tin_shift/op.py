@@ -3,22 +3,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._runtime.checks import check_float, check_same_dtype, check_shape
-from ..._runtime.dispatch.derivatives import Call
+from ..._runtime.checks import check_float, check_shape
+from ..._runtime.dispatch.gradients import gradient_operator
 from ..._runtime.dispatch.operator import operator
+from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, is_channels_last
 
 _CLIP_FOLDS = [{"input": 0, "shift": 0, "output": 0}]
 
 
-@operator(
-    "(Tensor input, Tensor shift, bool reverse) -> Tensor",
-    saves=["shift"],
-    constants=["shift"],
-    linear_in=["input"],
-    autocast=["input"],
-    folds=_CLIP_FOLDS,
-)
+@operator(saves=["shift"], constants=["shift"], linear_in=["input"], autocast=["input"], folds=_CLIP_FOLDS)
 def tin_shift(input: Tensor, shift: Tensor, reverse: bool) -> TensorSpec:
     """`reverse` shifts the other way. Negating `shift` instead would wrap an unsigned or a lowest value."""
     if shift.is_floating_point() or shift.is_complex() or shift.dtype == torch.bool:
@@ -26,26 +20,21 @@ def tin_shift(input: Tensor, shift: Tensor, reverse: bool) -> TensorSpec:
     return _shifted_spec(input, shift)
 
 
-@operator("(Tensor input, Tensor shift) -> Tensor", saves=["input", "shift"], autocast=["input"], folds=_CLIP_FOLDS)
+@operator(autocast=["input"], folds=_CLIP_FOLDS)
 def tin_shift_blend(input: Tensor, shift: Tensor) -> TensorSpec:
     """A frame whose weight is zero is not read."""
     check_float("tin_shift", "shift", shift)
     return _shifted_spec(input, shift)
 
 
-@operator(
-    "(Tensor grad_output, Tensor input, Tensor shift) -> Tensor",
-    saves=["grad_output", "input", "shift"],
+# The slope is constant between whole numbers, and that of a NaN shift is 0.
+tin_shift_blend_backward_shift = gradient_operator(
+    tin_shift_blend,
+    "shift",
+    name="tin_shift_blend_backward_shift",
     constants=["shift"],
     linear_in=["grad_output", "input"],
-    folds=[{"grad_output": 0, "input": 0, "shift": 0, "output": 0}],
 )
-def tin_shift_blend_backward_shift(grad_output: Tensor, input: Tensor, shift: Tensor) -> TensorSpec:
-    """The gradient of a NaN shift is 0."""
-    tin_shift_blend.describe(input, shift)
-    check_shape("tin_shift", "grad_output", grad_output, *input.shape)
-    check_same_dtype("tin_shift", "grad_output", grad_output, "input", input)
-    return TensorSpec(shift.shape, shift.dtype)
 
 
 def _shifted_spec(input: Tensor, shift: Tensor) -> TensorSpec:

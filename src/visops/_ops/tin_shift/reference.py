@@ -1,39 +1,37 @@
 import torch
 from torch import Tensor
 
+from ..._runtime.dispatch.definitions import definition
 from ..._runtime.memory import sum_dtype
 
+_AXES = {"input": 0, "shift": 0, "output": 0}, {"input": 3, "output": 3}
 
-def tin_shift(output: Tensor, input: Tensor, shift: Tensor, reverse: bool) -> None:
+
+@definition(*_AXES)
+def tin_shift(input: Tensor, shift: Tensor, reverse: bool) -> Tensor:
     frames = input.shape[1]
     # Any shift that float32 rounds lies far beyond the clip, and unsigned ones survive the conversion.
     steps = shift.float().clamp(-frames, frames).long()
-    output.copy_(_shifted(input, -steps if reverse else steps).flatten(2, 3))
+    return _shifted(input, -steps if reverse else steps).flatten(2, 3)
 
 
-def tin_shift_blend(output: Tensor, input: Tensor, shift: Tensor) -> None:
-    steps, fraction = split(shift, input)
+@definition(*_AXES, growth=lambda call: 8)
+def tin_shift_blend(input: Tensor, shift: Tensor) -> Tensor:
+    frames = input.shape[1]
+    bounded = shift.to(sum_dtype(shift.dtype)).where(~shift.isnan(), 0).clamp(-frames - 1, frames)
+    steps = bounded.floor().long()
+    fraction = (bounded - steps).to(sum_dtype(input.dtype)).where(~shift.isnan(), torch.nan)[:, None, :, None, None]
     near, far = _shifted(input, steps), _shifted(input, steps + 1)
-    output.copy_(((1 - fraction) * near + (fraction * far).where(fraction != 0, 0)).flatten(2, 3))
-
-
-def tin_shift_blend_backward_shift(grad_shift: Tensor, grad_output: Tensor, input: Tensor, shift: Tensor) -> None:
-    steps, _ = split(shift, input)
-    slope = _shifted(input, steps + 1).to(sum_dtype(input.dtype)) - _shifted(input, steps)
-    grad_shift.copy_((slope * grad_output.unflatten(2, slope.shape[2:4])).sum(dim=(1, 3, 4)).where(~shift.isnan(), 0))
+    # A frame without weight must not make the result NaN, and yet it decides the slope.
+    return ((1 - fraction) * near + (fraction * far).where((fraction != 0) | (far.abs() < torch.inf), 0)).flatten(2, 3)
 
 
 def _shifted(input: Tensor, steps: Tensor) -> Tensor:
-    """The shifted clips as ``(N, T, G, C / G, HW)``."""
-    frames, groups = input.shape[1], steps.shape[1]
-    grouped = input.unflatten(2, (groups, input.shape[2] // groups))
-    sources = (torch.arange(frames, device=input.device)[:, None] - steps[:, None, :])[..., None, None]
+    """The shifted clips as ``(N, T, G, C / G, HW)``, gathered a whole group at a time."""
+    clips, frames, channels, pixels = input.shape
+    groups = steps.shape[1]
+    sources = torch.arange(frames, device=input.device)[:, None] - steps[:, None]
     exists = (sources >= 0) & (sources < frames)
-    return grouped.gather(1, sources.where(exists, 0).expand(grouped.shape)).where(exists, 0)
-
-
-def split(shift: Tensor, input: Tensor) -> tuple[Tensor, Tensor]:
-    frames = input.shape[1]
-    shift = shift.to(sum_dtype(shift.dtype)).clamp(-frames - 1, frames)
-    fraction = (shift - shift.floor()).to(sum_dtype(input.dtype))
-    return shift.nan_to_num().floor().long(), fraction[:, None, :, None, None]
+    places = torch.arange(clips * frames * groups, device=input.device).view(clips, frames, groups)
+    table = input.reshape(clips * frames * groups, channels // groups, pixels)
+    return table[(places - steps[:, None] * groups).where(exists, 0)].where(exists[..., None, None], 0)

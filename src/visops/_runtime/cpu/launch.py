@@ -4,7 +4,6 @@ import ctypes
 import functools
 import os
 import struct
-import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,10 +12,11 @@ import torch
 from torch import Tensor
 
 from .. import forking
+from ..torch_internals import LIBRARY_PATH
 from . import task
 
 # Part of PyTorch's stable C interface. It obeys torch.set_num_threads and starts no second pool.
-_torch_parallel_for = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__).torch_parallel_for
+_torch_parallel_for = ctypes.CDLL(LIBRARY_PATH).torch_parallel_for
 _torch_parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
 
 

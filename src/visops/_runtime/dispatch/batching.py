@@ -1,16 +1,13 @@
 """``torch.vmap`` of an operator: one call where the mapped dimension folds into another, a loop otherwise."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map
 
-if TYPE_CHECKING:
-    from .operator import Operator
+from ..torch_internals import tree_leaves, tree_map
+from .schema import Schema
 
 # A dimension along which an operator treats slices independently: its position in each input and output that has it.
 Fold = Mapping[str, int]
@@ -24,14 +21,16 @@ class AdjustedFold(dict[str, int]):
         self.adjust = adjust
 
 
-def batched_call(op: Operator, size: int, batch_dims: Sequence[Any], args: Sequence[Any]) -> tuple[Any, Any]:
+def batched_call(
+    schema: Schema, overload: Any, folds: Sequence[Fold], size: int, batch_dims: Sequence[Any], args: Sequence[Any]
+) -> tuple[Any, Any]:
     """The outputs for `size` slices of the arguments along `batch_dims`, and the dimension that holds the slices."""
-    named = list(zip(op.input_names, args, batch_dims, strict=True))
+    named = list(zip(schema.input_names, args, batch_dims, strict=True))
     mapped = {name for name, _, dims in named if any(dim is not None for dim in tree_leaves(dims))}
-    fold = next((fold for fold in op.folds if mapped <= fold.keys()), None)
+    fold = next((fold for fold in folds if mapped <= fold.keys()), None)
     if fold is None:
         slices = [
-            op.overload(*(_select(arg, dims, index) if name in mapped else arg for name, arg, dims in named))
+            overload(*(_select(arg, dims, index) if name in mapped else arg for name, arg, dims in named))
             for index in range(size)
         ]
         stacked = tree_map(lambda *parts: torch.stack(parts), *slices)
@@ -40,8 +39,8 @@ def batched_call(op: Operator, size: int, batch_dims: Sequence[Any], args: Seque
     merged = {name: _merge(arg, dims, fold[name], size) if name in fold else arg for name, arg, dims in named}
     if isinstance(fold, AdjustedFold):
         merged |= fold.adjust(merged, size)
-    result = op.overload(*merged.values())
-    dims = tuple(fold[name] for name in op.output_names)
+    result = overload(*merged.values())
+    dims = tuple(fold[name] for name in schema.output_names)
     out_dims = dims if isinstance(result, tuple) else tree_map(lambda _: dims[0], result)
     return tree_map(
         lambda output, dim: output.unflatten(dim, (size, output.shape[dim] // size)), result, out_dims

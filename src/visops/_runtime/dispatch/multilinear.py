@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .derivatives import Call
 from .operator import Operator
+from .schema import Call
 
 
 def add_terms(terms: Sequence[Mapping[str, Tensor]], names: Iterable[str]) -> dict[str, Any]:
@@ -25,9 +25,9 @@ def declare_linear(op: Operator, **unaffected: str | None) -> None:
     def rule(call: Call, **tangents: Tensor) -> tuple[Tensor, ...]:
         terms = []
         for varied, tangent in tangents.items():
-            outputs = op(*(tangent if name == varied else getattr(call, name) for name in op.input_names))
-            named = zip(op.output_names, outputs, strict=True)
+            outputs = op(*(tangent if name == varied else getattr(call, name) for name in op.schema.input_names))
+            named = zip(op.schema.output_names, outputs, strict=True)
             terms.append({name: torch.zeros_like(out) if name == unaffected[varied] else out for name, out in named})
-        return tuple(add_terms(terms, op.output_names).values())
+        return tuple(add_terms(terms, op.schema.output_names).values())
 
     op.derivatives.tangent(*unaffected)(rule)

@@ -1,23 +1,20 @@
 """What a family's ``onnx`` module is written with.
 
-Such a module holds, for each forward operator, a function of the same name and arguments that returns the outputs. The
-exporter traces it, so it is plain PyTorch that never reads a tensor's values and never branches on a dynamic size.
+Such a module holds, for each forward operator that needs a form of its own, a function of the same name that returns
+a `Call`'s outputs. The exporter traces it, or else the `definition`. So either is plain PyTorch that never reads a
+tensor's values and never branches on a dynamic size.
 """
-
-from __future__ import annotations
 
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from .. import torch_internals
 from ..memory import TensorSpec
-
-if TYPE_CHECKING:
-    from .operator import Operator
 
 
 def node(op_type: str, *inputs: Tensor | None, dtype: torch.dtype, shape: Sequence[Any], **attributes: Any) -> Tensor:
@@ -28,7 +25,7 @@ def node(op_type: str, *inputs: Tensor | None, dtype: torch.dtype, shape: Sequen
 def size_from(count: Tensor) -> Any:
     """The value of a one-element int64 tensor, as a size that is known only when the graph runs."""
     size = count.item()
-    torch._check(size >= 0)
+    torch_internals.assume(size >= 0)
     return size
 
 
@@ -37,14 +34,15 @@ def map_rows(function: Callable[..., Tensor], rows: Sequence[Tensor], shared: Se
 
     `function` may use no tensor or dynamic size but those it is given, and must accept a row of zeros.
     """
-    from torch._higher_order_ops.scan import scan_op
 
     def step(unused: Tensor, *tensors: Tensor) -> list[Tensor]:
         return [unused.clone(), function(*tensors)]
 
     # ONNX Runtime refuses a Scan of no steps.
     padded = [torch.cat([tensor, tensor.new_zeros((1, *tensor.shape[1:]))]).detach() for tensor in rows]
-    stacked = scan_op(step, [rows[0].new_zeros(())], padded, tuple(tensor.detach() for tensor in shared))[1]
+    stacked = torch_internals.scan(step, [rows[0].new_zeros(())], padded, tuple(tensor.detach() for tensor in shared))[
+        1
+    ]
     return stacked[: rows[0].shape[0]]
 
 
@@ -68,8 +66,8 @@ def refuse_torchscript_exporter(op: str) -> None:
 def require_torchscript_rule(op: str) -> None:
     """Refuse the TorchScript exporter, unless the call is inside an autograd function with an ONNX rule of its own."""
     if is_exporting_by_torchscript():
-        contexts = (frame.f_locals.get("ctx") for frame, _ in traceback.walk_stack(sys._getframe()))
-        if not any(hasattr(getattr(ctx, "_forward_cls", None), "symbolic") for ctx in contexts):
+        functions = (torch_internals.running_function(frame) for frame, _ in traceback.walk_stack(sys._getframe()))
+        if not any(hasattr(function, "symbolic") for function in functions):
             refuse_torchscript_exporter(op)
 
 
@@ -86,10 +84,8 @@ def _is_in_export() -> bool:
     return not torch.compiler.is_dynamo_compiling() and "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
-def translate(op: Operator, args: Sequence[Any]) -> Any:
-    """An operator's outputs, computed by what the exporter can turn into standard nodes."""
-    specs = op.describe(*args)
-    outputs = op.implementation("onnx")(*args)
+def as_described(specs: Any, outputs: Any) -> Any:
+    """The outputs of an operator's ONNX form, with the dtypes and strides that the operator gives."""
     if isinstance(specs, TensorSpec):
         return _laid_out(outputs, specs)
     return type(specs)(map(_laid_out, outputs, specs))
@@ -99,6 +95,7 @@ def _laid_out(tensor: Tensor | None, spec: TensorSpec) -> Tensor | None:
     """ONNX has no strides, but the model's views of an output are traced against them."""
     if tensor is None:
         return None
+    tensor = tensor.to(spec.dtype)
     if spec.order is not None:
         restore = sorted(range(tensor.dim()), key=spec.order.__getitem__)
         return tensor.permute(spec.order).contiguous().permute(restore)

@@ -4,7 +4,7 @@ Checking the arguments and dividing the work take longer than a small kernel, an
 A plan holds no tensor, and nothing that depends on one's values.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .. import memory
 from ..memory import TensorSpec
+from .implementations import Filler, Implementations
 
 # Asking whether something is a tensor is slow when it is not.
 _SETTING_TYPES = frozenset([int, float, bool, str, tuple, type(None)])
@@ -36,26 +37,22 @@ class Plan:
     def __init__(self, device: torch.device, specs: Any) -> None:
         self._device = device
         self._kind = type(specs)
-        self._layouts = (specs,) if self._kind is TensorSpec else specs
+        self._specs = (specs,) if self._kind is TensorSpec else specs
         self._repeaters: dict[tuple[Any, int], Any] = {}
 
-    def run(
-        self,
-        kernel_for: Callable[[torch.device], Callable[..., Any]],
-        when_empty: Callable[[Sequence[Any]], None],
-        args: Sequence[Any],
-    ) -> Any:
+    def run(self, implementations: Implementations, args: Sequence[Any]) -> Any:
         outputs, elements = [], 0
-        for spec in self._layouts:
+        for spec in self._specs:
             outputs.append(output := memory.allocate(spec, self._device))
             elements += output.numel()
         if elements:
-            self._fill(kernel_for(self._device), (outputs, *args) if self._kind is list else (*outputs, *args))
+            values = (outputs, *args) if self._kind is list else (*outputs, *args)
+            self._fill(implementations.on(self._device), values)
         else:
-            when_empty(args)
+            implementations.check_values(args)
         return output if self._kind is TensorSpec else self._kind(outputs)
 
-    def _fill(self, kernel: Callable[..., Any], values: Sequence[Any]) -> None:
+    def _fill(self, kernel: Filler, values: Sequence[Any]) -> None:
         circumstances = kernel, torch.get_num_threads()
         repeat = self._repeaters.get(circumstances)
         # Only the back end's function knows what a flag means, so it runs again to raise the error.

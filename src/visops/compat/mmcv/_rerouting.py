@@ -8,9 +8,10 @@ from typing import Any
 
 from torch import Tensor
 
-from ..._runtime.dispatch.derivatives import Call, without_data
+from ..._runtime.dispatch.derivatives import without_data
 from ..._runtime.dispatch.operator import Operator
 from ..._runtime.dispatch.precision import call_as_given
+from ..._runtime.dispatch.schema import Call
 
 
 def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: int) -> tuple[Any, Any]:
@@ -19,11 +20,11 @@ def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: in
     Args:
         places: Where in `args` each differentiable input of the operator is. `operands` may only change its dtype.
     """
-    saves, rule, output = op.derivatives.saves, op.derivatives.backward_rule, op.output_names[0]
+    saves, rule, output = op.derivatives.saves, op.derivatives.backward_rule, op.schema.output_names[0]
 
     def forward(ctx: Any, *args: Any) -> Tensor:
         arguments = operands(*args)
-        values = op.by_name(arguments, call_as_given(op, *arguments))
+        values = op.schema.by_name(arguments, call_as_given(op, *arguments))
         ctx.specs = {name: without_data(value) for name, value in values.items()}
         # A second derivative must reach the caller's tensors, not copies in another dtype.
         given = {name: args[place] for name, place in places.items() if values[name] is not None}

@@ -6,6 +6,7 @@ from torch import Tensor
 from ..._ops.nms import op
 from ..._runtime.checks import as_float, check_tensor
 from ..._runtime.dispatch.eager import has_values
+from ..._runtime.dispatch.lengths import trim
 from .._fx import leaf
 
 
@@ -33,4 +34,5 @@ def _kept(boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: f
         # torchvision's CPU code compares a float32 overlap with the unrounded threshold: so round that down.
         fraction, exponent = math.frexp(threshold)
         threshold = math.ldexp(math.floor(fraction * 2**24), exponent - 24)
-    return op.without_padding("nms", op.nms(boxes, scores, labels, threshold, 0, 0.0, -1))
+    padded = op.nms(boxes, scores, labels, threshold, 0, 0.0, -1)
+    return trim("nms", padded, padded)[0]

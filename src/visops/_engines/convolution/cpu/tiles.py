@@ -18,6 +18,7 @@ from ...._runtime.cpu.matmul import BLOCK_ROWS, add_dot_products, multiply, pack
 from ...._runtime.cpu.simd import load, minimum, one_register, store
 from ...._runtime.cpu.task import scratch
 from ...._runtime.cpu.views import at
+from ...._runtime.dispatch.schema import Call
 from .filters import SEGMENT_CHANNELS, Segment, cut_channels, pack_filters, takes_dot_products
 from .positions import as_rows, write_rows
 
@@ -38,8 +39,9 @@ class Geometry(NamedTuple):
     dilation: Sequence[int]
 
     @staticmethod
-    def of(*pairs: Sequence[int]) -> "Geometry":
-        return Geometry(*map(tuple, pairs))
+    def of(call: Call, *sizes: Sequence[int]) -> "Geometry":
+        """From the sizes of the input, the output and the kernel, and a call's settings."""
+        return Geometry(*map(tuple, (*sizes, call.padding, call.stride, call.dilation)))
 
 
 class Sampler(NamedTuple):

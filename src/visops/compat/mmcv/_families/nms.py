@@ -2,12 +2,14 @@ from torch import Tensor
 
 from ...._ops.nms import api, op
 from ...._runtime.checks import check_tensor
+from ...._runtime.dispatch.lengths import trim
 from ...._runtime.dispatch.precision import side_by_side
 from ..._buffers import check_buffer, outside_autograd
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
-    return op.without_padding("nms", op.nms(boxes, scores, None, iou_threshold, offset, 0.0, -1))
+    padded = op.nms(boxes, scores, None, iou_threshold, offset, 0.0, -1)
+    return trim("nms", padded, padded)[0]
 
 
 def softnms(
@@ -29,7 +31,7 @@ def softnms(
         decayed_scores, padded = op.soft_nms(boxes, scores, None, *settings)
         kept = side_by_side(boxes[padded], decayed_scores[:, None].to(boxes.dtype))
         dets.copy_(kept.where(padded[:, None] >= 0, dets))
-    return op.without_padding("soft_nms", padded)
+    return trim("soft_nms", padded, padded)[0]
 
 
 def nms_match(dets: Tensor, iou_threshold: float) -> list[list[int]]:

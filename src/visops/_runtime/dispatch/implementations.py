@@ -1,0 +1,114 @@
+"""Finding an operator's function for a back end, in whichever modules its family has."""
+
+import functools
+import importlib
+import importlib.util
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .. import forking
+from . import backends
+from .definitions import Definition
+from .schema import Call, Schema
+
+# A function of a call's outputs followed by its arguments. It may return a CPU kernel's `Launch`.
+Filler = Callable[..., Any]
+_CPU = torch.device("cpu")
+
+
+class Source(NamedTuple):
+    """Where an operator's functions are."""
+
+    package: str
+    function: str
+    # What a back end runs if its module lacks the function: the reference, or the CPU's function on a copy.
+    fallback: Literal["reference", "host"] | None = None
+    # What each `Call` holds beyond the schema.
+    fixed: Mapping[str, Any] = {}
+    # For the gradient of another operator: that one's schema and function, and the inputs.
+    gradient_of: tuple[Schema, str, Sequence[str]] | None = None
+
+
+class Implementations:
+    def __init__(self, schema: Schema, source: Source, check_values: Callable[[str, Call], None] | None) -> None:
+        self.schema, self.source, self._check_values = schema, source, check_values
+        self._fillers: dict[str, Filler] = {}
+
+    def on(self, device: torch.device) -> Filler:
+        """What fills the outputs of a call on this device, on the back end that is chosen now."""
+        name = backends.select("cpu" if device == _CPU else device.type)
+        if name not in self._fillers:
+            self._fillers[name] = self._filler(self._function(name))
+        return self._fillers[name]
+
+    def runs(self, backend: str) -> str:
+        """What a back end runs: its own function (its name), the ``"reference"``, or the CPU's on the ``"host"``."""
+        module = self._module(backends.MODULES[backend])
+        if backend == "reference" or hasattr(module, self.source.function):
+            return backend
+        if module is not None and self.source.fallback is None:
+            raise self._missing(backends.MODULES[backend])
+        return "host" if self.source.fallback == "host" and backend != "numba" else "reference"
+
+    def for_onnx(self) -> Callable[..., Any]:
+        """A function of the arguments that the exporter can trace: the family's own, or else the definition."""
+        if function := self._find("onnx"):
+            return lambda *args: function(self._call(self.schema.input_names, args))
+        reference = self._find("reference")
+        if isinstance(reference, Definition) and not reference.padded_with:
+            return reference
+        raise self._missing("onnx")
+
+    def check_values(self, args: Sequence[Any]) -> None:
+        if self._check_values is not None:
+            self._check_values(self.schema.name, self._call(self.schema.input_names, args))
+
+    def _function(self, backend: str) -> Callable[[Call], Any]:
+        runs = self.runs(backend)
+        if runs == "host":
+            return functools.partial(self._on_a_copy, self._function(backends.default("cpu")))
+        function = self._find(backends.MODULES[runs])
+        if isinstance(function, Definition):
+            return functools.partial(self._checked, functools.partial(function.fill_outputs, self.schema))
+        if function is None and self.source.gradient_of:
+            forward, name, variables = self.source.gradient_of
+            fill = getattr(self._module("reference"), name).fill_gradients
+            return functools.partial(self._checked, functools.partial(fill, forward, self.schema, variables))
+        if function is None:
+            raise self._missing("reference")
+        return function
+
+    def _filler(self, function: Callable[[Call], Any]) -> Filler:
+        names = self.schema.output_names + self.schema.input_names
+        return lambda *values, **options: function(self._call(names, values, **options))
+
+    def _call(self, names: Sequence[str], values: Sequence[Any], **options: Any) -> Call:
+        call = Call()
+        vars(call).update(zip(names, values, strict=True), **self.source.fixed, **options)
+        return call
+
+    def _checked(self, fill: Callable[[Call], None], call: Call) -> None:
+        """A definition sees only a chunk, and may be traced, so it cannot refuse a value itself."""
+        if self._check_values is not None:
+            self._check_values(self.schema.name, call)
+        fill(call)
+
+    def _on_a_copy(self, function: Callable[[Call], Any], call: Call) -> None:
+        copy = Call(**{name: value.cpu() if isinstance(value, Tensor) else value for name, value in vars(call).items()})
+        function(copy)
+        for name in self.schema.output_names:
+            getattr(call, name).copy_(getattr(copy, name))
+
+    def _find(self, module: str) -> Any:
+        return getattr(self._module(module), self.source.function, None)
+
+    def _module(self, name: str) -> Any:
+        name = f"{self.source.package}.{name}"
+        with forking.first_call:
+            return importlib.import_module(name) if importlib.util.find_spec(name) else None
+
+    def _missing(self, module: str) -> NotImplementedError:
+        return NotImplementedError(f"{self.schema.name}: there is no {module} implementation of this operator")

@@ -1,0 +1,41 @@
+"""Results whose length depends on the data.
+
+A registered operator's outputs have sizes that its inputs' sizes decide, so it pads such a result along the first
+dimension, and says how long it is: by a count, or by padding a vector of indices with -1.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..torch_internals import FakeTensor
+from .eager import is_plain
+
+
+def pad_into(output: Tensor, result: Tensor, filler: float) -> None:
+    output[: len(result)] = result
+    output[len(result) :] = filler
+
+
+def trim(op: str, length: Tensor, *padded: Tensor) -> list[Tensor]:
+    """Copies of padded results, without their padding. A traced graph finds the length anew each time it runs.
+
+    Args:
+        length: A count with no dimensions, or the indices.
+    """
+    if is_plain([length, *padded]) and length.is_cpu:
+        # PyTorch's comparison and sum take longer than suppressing a hundred boxes.
+        count = int(length if length.dim() == 0 else np.count_nonzero(length.numpy() >= 0))
+        return [tensor.narrow_copy(0, 0, count) for tensor in padded]
+    _check_sizes_may_vary(op, length)
+    exists = torch.arange(padded[0].shape[0], device=length.device) < length if length.dim() == 0 else length >= 0
+    rows = exists.nonzero()[:, 0]
+    return [tensor.index_select(0, rows) for tensor in padded]
+
+
+def _check_sizes_may_vary(op: str, tensor: Tensor) -> None:
+    """Refuse a tensor without values, unless its tracer can give a symbol to a size that they decide."""
+    if torch.compiler.is_compiling():
+        return
+    if tensor.is_meta or (isinstance(tensor, FakeTensor) and tensor.fake_mode.shape_env is None):
+        raise NotImplementedError(f"{op}: the values decide the result's size, and this tensor has none")
