@@ -1,6 +1,6 @@
 """Fast PyTorch vision operators: SIMD kernels through Numba on the CPU, Triton on the GPU."""
 
-# ruff: noqa: F401
+from ._ops.border_align.api import BorderAlign, border_align
 from ._ops.deform_conv2d.api import (
     DeformConv2d,
     DeformConv2dPack,
@@ -14,11 +14,46 @@ from ._ops.ms_deform_attn.api import MultiScaleDeformableAttention, ms_deform_at
 from ._ops.multilevel_roi_align.api import MultiLevelRoIAlign, multilevel_roi_align
 from ._ops.nms.api import batched_nms, nms, nms_match, soft_nms
 from ._ops.prroi_pool.api import PrRoIPool, prroi_pool
+from ._ops.psa_mask import PSAMask, psa_mask
 from ._ops.roi_align.api import RoIAlign, roi_align
 from ._ops.roi_pool.api import RoIPool, roi_pool
 from ._ops.sigmoid_focal_loss.api import SigmoidFocalLoss, sigmoid_focal_loss
 from ._ops.tin_shift.api import TINShift, tin_shift
 from ._runtime.dispatch.backends import backend
+from ._runtime.publishing import publish as _publish
 
 __version__ = "0.2.0"
-__all__ = sorted(name for name in dir() if not name.startswith("_") and name != "compat")
+__all__ = [
+    "BorderAlign",
+    "DeformConv2d",
+    "DeformConv2dPack",
+    "MaskedConv2d",
+    "ModulatedDeformConv2d",
+    "ModulatedDeformConv2dPack",
+    "MultiLevelRoIAlign",
+    "MultiScaleDeformableAttention",
+    "PSAMask",
+    "PrRoIPool",
+    "RoIAlign",
+    "RoIPool",
+    "SigmoidFocalLoss",
+    "TINShift",
+    "backend",
+    "batched_nms",
+    "border_align",
+    "deform_conv2d",
+    "masked_conv2d",
+    "modulated_deform_conv2d",
+    "ms_deform_attn",
+    "multilevel_roi_align",
+    "nms",
+    "nms_match",
+    "prroi_pool",
+    "psa_mask",
+    "roi_align",
+    "roi_pool",
+    "sigmoid_focal_loss",
+    "soft_nms",
+    "tin_shift",
+]
+_publish(globals(), __all__)

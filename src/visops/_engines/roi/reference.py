@@ -275,6 +275,15 @@ def neighbours(positions: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor, 
     return below.long().clamp(max=length - 1), clamped.ceil().long().clamp(max=length - 1), clamped - below, inside
 
 
+def corners(y: Tensor, x: Tensor, feature_map: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """The row, column and weight of each of the four pixels around some samples."""
+    top, bottom, down, inside_y = neighbours(y, feature_map.shape[2])
+    left, right, across, inside_x = neighbours(x, feature_map.shape[3])
+    for row, row_weight in ((top, 1 - down), (bottom, down)):
+        for column, column_weight in ((left, 1 - across), (right, across)):
+            yield row, column, (row_weight * column_weight * (inside_y & inside_x)).to(sum_dtype(feature_map.dtype))
+
+
 def align_band(axis: Axis, sampling_ratio: int) -> Band:
     """The weights of average RoIAlign."""
     samples, pixels = align_samples(axis, sampling_ratio), axis.band_pixels()

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ..._engines.roi import reference as sampling
-from ..._engines.roi.reference import Samples, align_axes, align_band, align_samples, neighbours, scale_boxes
+from ..._engines.roi.reference import Samples, align_axes, align_band, align_samples, corners, scale_boxes
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
 
@@ -69,7 +69,7 @@ def _largest_samples(input: Tensor, images: Tensor, ys: Samples, xs: Samples) ->
     exists = sampling.outer(ys.exists, xs.exists)
     first, *others = (
         sampling.weigh(weight[..., None], input.permute(0, 2, 3, 1)[images, pixel_y, pixel_x])
-        for pixel_y, pixel_x, weight in _corners(y, x, input)
+        for pixel_y, pixel_x, weight in corners(y, x, input)
     )
     best, place = sum(others, first).where(exists[..., None], -torch.inf).flatten(3, 4).max(dim=3)
     best_y, best_x = (positions.expand_as(exists).flatten(3, 4).gather(3, place) for positions in (y, x))
@@ -77,15 +77,6 @@ def _largest_samples(input: Tensor, images: Tensor, ys: Samples, xs: Samples) ->
     return best.where(filled, 0), best_y.where(filled, -1), best_x.where(filled, -1)
 
 
-def _corners(y: Tensor, x: Tensor, feature_map: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """The row, column and weight of each of the four pixels around some samples."""
-    top, bottom, down, inside_y = neighbours(y, feature_map.shape[2])
-    left, right, across, inside_x = neighbours(x, feature_map.shape[3])
-    for row, row_weight in ((top, 1 - down), (bottom, down)):
-        for column, column_weight in ((left, 1 - across), (right, across)):
-            yield row, column, (row_weight * column_weight * (inside_y & inside_x)).to(sum_dtype(feature_map.dtype))
-
-
 def _winner_corners(y: Tensor, x: Tensor, feature_map: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     y, x = y.to(sum_dtype(y.dtype)), x.to(sum_dtype(x.dtype))
-    return _corners(y.where((y != -1) | (x != -1), -2), x, feature_map)
+    return corners(y.where((y != -1) | (x != -1), -2), x, feature_map)

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from ..._runtime.publishing import publish as _publish
 from ._deform_conv2d import deform_conv2d
 from ._nms import batched_nms, nms
 from ._roi import RoIAlign, RoIPool, roi_align, roi_pool
 
 __all__ = ["RoIAlign", "RoIPool", "batched_nms", "deform_conv2d", "nms", "roi_align", "roi_pool"]
+_publish(globals(), __all__)
 
 
 def __getattr__(name: str) -> Any:

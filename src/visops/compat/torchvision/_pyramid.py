@@ -21,6 +21,9 @@ class MultiScaleRoIAlign(poolers.MultiScaleRoIAlign):
     It is a subclass because torchvision's detectors accept nothing else as ``box_roi_pool`` or ``mask_roi_pool``.
     """
 
+    # Its public home, which pickles name.
+    __module__ = __package__
+
     scales: list[float] | None
     map_levels: poolers.LevelMapper | None
 
