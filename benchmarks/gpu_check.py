@@ -66,7 +66,7 @@ def _run_tests(name: str | None, minutes: float) -> str | None:
         return "The tests did not run, because pytest is not installed."
     count, deadline = min(MOST_WORKERS, os.cpu_count() or 1), time.monotonic() + 60 * minutes
     print(f"Testing in {count} processes, for at most {minutes:g} minutes.", flush=True)
-    command = [sys.executable, "-m", "pytest", *SUITE, "-k", f"triton and {name}" if name else "triton"]
+    command = [sys.executable, "-m", "pytest", "--full", *SUITE, "-k", f"triton and {name}" if name else "triton"]
     command += ["-q", "-rfEs", "--tb=short", "-p", "tests.gpu.sharing", "-p", "no:cacheprovider"]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     with tempfile.TemporaryDirectory() as folder:

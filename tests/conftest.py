@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import visops
+from visops._families import FAMILIES
 from visops._runtime import memory
 from visops._runtime.dispatch import backends
 
@@ -34,6 +35,37 @@ if find_spec("hypothesis"):
         suppress_health_check=list(HealthCheck),
     )
     settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the whole matrix of dtypes, layouts and exporters")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    items[:] = [item for item in items if _has_its_backend(item)]
+    for item in items:
+        if any(_backend_of(item) in marker.args for marker in item.iter_markers("full_on")):
+            item.add_marker("full")
+    if not config.getoption("full"):
+        slow = {item for item in items if item.get_closest_marker("full") or item.get_closest_marker("slow")}
+        config.hook.pytest_deselected(items=list(slow))
+        items[:] = [item for item in items if item not in slow]
+
+
+def _parameters(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def _backend_of(item):
+    return _parameters(item).get("backend") or _parameters(item).get("kernels")
+
+
+def _has_its_backend(item):
+    """On a back end that its family lacks, a test would only run the reference again."""
+    names = [getattr(value, "family", None) for value in _parameters(item).values()]
+    names.append(item.path.stem.removeprefix("test_"))
+    return all(FAMILIES[name].has(_backend_of(item) or "reference") for name in names if name in FAMILIES)
 
 
 def pytest_collection_finish():

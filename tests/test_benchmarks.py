@@ -8,6 +8,10 @@ import pytest
 import visops
 from benchmarks.__main__ import PAGE, main
 
+from .tiers import slow
+
+pytestmark = slow
+
 
 def _tables(page):
     return dict(re.findall(r"<!-- table: (.*?) -->(.*?)<!-- /table -->", page.read_text(), re.DOTALL))
@@ -50,5 +54,5 @@ def test_a_wrong_result_stops_the_run(monkeypatch):
 
 def test_a_filter_that_matches_nothing(capsys):
     with pytest.raises(SystemExit):
-        main(["carafe"])
-    assert "no workload's name holds carafe" in capsys.readouterr().err
+        main(["unknown"])
+    assert "no workload's name holds unknown" in capsys.readouterr().err

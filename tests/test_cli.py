@@ -1,4 +1,3 @@
-import importlib
 import re
 import sys
 
@@ -10,8 +9,10 @@ from PIL import Image
 import visops
 from visops._cli import main, warmup
 from visops._cli.demo import photo
+from visops._families import FAMILIES
 
 from .processes import python, script
+from .tiers import slow
 
 # Dark on the left and bright on the right, so that a turn or a flip shows.
 GREY = np.tile(np.linspace(0, 255, 48).round().astype(np.uint8), (32, 1))
@@ -22,6 +23,7 @@ def _read(path, image, **options):
     return photo.read(path)
 
 
+@slow
 def test_the_demo_runs_five_operators_and_finds_its_target(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     main(["demo"])
@@ -34,6 +36,7 @@ def test_the_demo_runs_five_operators_and_finds_its_target(tmp_path, monkeypatch
         assert picture.width > 1000
 
 
+@slow
 @pytest.mark.parametrize("size", [(1, 1), (3, 900)], ids=str)
 def test_the_demo_draws_any_shape_of_photo(size, tmp_path):
     Image.new("L", size, 90).save(tmp_path / "plain.png")
@@ -79,7 +82,7 @@ def test_an_exif_rotation_is_applied(tmp_path):
         (["demo", "cut.png", "--out", "cut.png"], "--out must not be the photo itself"),
         (["demo", "whole.png", "--out", "linked.png"], "--out must not be the photo itself"),
         (["demo", "--out", "folder.png"], "--out must be a file that can be written"),
-        (["warmup", "carafe"], "a family must be one of .*roi_align.* got 'carafe'"),
+        (["warmup", "unknown"], "a family must be one of .*roi_align.* got 'unknown'"),
         (["warmup"], "cannot be used .* set VISOPS_CACHE_DIR"),
     ],
 )
@@ -101,6 +104,7 @@ def test_the_demo_names_its_extra(monkeypatch):
         main(["demo"])
 
 
+@slow
 def test_info(tmp_path):
     printed = python("-m", "visops", "info", VISOPS_CACHE_DIR=tmp_path, OMP_NUM_THREADS=1)
     rows = {line[:20].strip(): line[20:] for line in printed.splitlines()}
@@ -109,17 +113,21 @@ def test_info(tmp_path):
     assert rows["kernel cache"].startswith(f"{tmp_path} (0 kernels")
     assert rows["numba back end"].startswith("ready")
     assert rows["triton back end"].startswith("ready" if torch.cuda.is_available() else "unavailable")
+    assert all(family in printed.partition("mmcv._ext")[0] for family in FAMILIES)
+    assert re.search(r"CPU and GPU .*roi_align.* none .*psa_mask", printed, re.DOTALL)
     assert re.search(
         r"implemented .*roi_align_forward.*missing .*carafe_forward.*repaired .*PrRoIPool", printed, re.DOTALL
     )
 
 
+@slow
 def test_info_says_when_numba_compiles_nothing():
     assert re.search(
         "numba back end +unavailable: NUMBA_DISABLE_JIT", python("-m", "visops", "info", NUMBA_DISABLE_JIT=1)
     )
 
 
+@slow
 def test_after_warmup_a_new_process_compiles_nothing(tmp_path):
     assert "Ready" in python("-m", "visops", "warmup", "tin_shift", VISOPS_CACHE_DIR=tmp_path)
     entries = set(tmp_path.iterdir())
@@ -133,8 +141,7 @@ def test_after_warmup_a_new_process_compiles_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", warmup.DTYPES.values(), ids=str)
-@pytest.mark.parametrize("family", warmup.FAMILIES)
-def test_every_family_has_valid_warmup_calls(family, dtype):
-    calls = importlib.import_module(f"visops._ops.{family}.warmup")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_has_valid_examples(family, dtype):
     with visops.backend("reference"):
-        assert list(calls.outputs(torch.rand(2, 4, 8, 8, dtype=dtype, requires_grad=True)))
+        assert list(FAMILIES[family].api.examples(torch.rand(2, 4, 8, 8, dtype=dtype, requires_grad=True)))

@@ -8,6 +8,9 @@ import zipfile
 import pytest
 
 from .processes import ROOT, python, script
+from .tiers import slow
+
+pytestmark = slow
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from .. import processes
+from ..tiers import slow
 
 
 def run(code, folder, **environment):
@@ -39,6 +40,7 @@ def test_start_up_imports_only_the_hook(tmp_path):
     assert not {"visops", "torch", "mmcv"} & set(loaded)
 
 
+@slow
 def test_a_spawned_worker_runs_mmcv_ops_with_no_import_of_visops(tmp_path):
     code = """
         import multiprocessing

@@ -14,6 +14,10 @@ from mmengine import Config
 import visops
 from scripts import tiny_detector
 
+from ..tiers import slow
+
+pytestmark = slow
+
 CONFIG = ".mim/configs/recognition/tin/tin_imagenet-pretrained-r50_8xb6-1x1x8-40e_sthv1-rgb.py"
 
 

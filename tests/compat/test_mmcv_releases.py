@@ -7,6 +7,9 @@ import shutil
 import pytest
 
 from ..processes import python, script
+from ..tiers import slow
+
+pytestmark = slow
 
 REPAIRS = "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/compat/test_mmcv_repairs.py"
 

@@ -11,7 +11,9 @@ from mmcv import ops
 import visops
 
 from ..contract import test_vectors
-from ..contract.cases import assert_close, collect, random_rois, recorded
+from ..contract.cases import assert_close, random_rois, recorded
+from ..discovery import collect, merged
+from ..tiers import full
 
 POOLINGS = {
     "roi_align": lambda library: library.RoIAlign((2, 3), 0.5, 2),
@@ -28,15 +30,7 @@ def _through_mmcv(recording):
     def call(**inputs):
         bound = inspect.signature(recording.call).bind(**inputs)
         bound.apply_defaults()
-        match recording.file:
-            case "ms_deform_attn":
-                return ops.multi_scale_deform_attn.MultiScaleDeformableAttnFunction.apply(*bound.args)
-            case "masked_conv2d":
-                return ops.masked_conv2d(*bound.args[:6])
-            case "nms_match":
-                groups = ops.nms_match(*bound.args)
-                return torch.cat(groups), torch.tensor([len(group) for group in groups])
-        return getattr(ops, recording.file)(*bound.args)
+        return (merged("WRAPPERS", "compat").get(recording.file) or getattr(ops, recording.file))(*bound.args)
 
     return dataclasses.replace(recording, call=call)
 
@@ -71,6 +65,7 @@ def test_channels_last_features_and_a_broadcast_gradient(name, count, backend, d
         assert_close(got, want)
 
 
+@full
 @pytest.mark.parametrize("name", POOLINGS)
 def test_half_features_with_float32_boxes(name):
     features, rois = torch.randn(2, 5, 9, 11).half(), random_rois(6, 2, 9, 11, 0.5).float()
@@ -108,6 +103,7 @@ def test_a_mask_that_selects_beyond_the_output_raises():
         ops.MaskedConv2d(1, 1, 3)(torch.ones(1, 1, 4, 4), torch.ones(1, 4, 4))
 
 
+@full
 @pytest.mark.parametrize("name", POOLINGS)
 def test_a_compiled_or_exported_wrapper(name):
     layer, features, rois = POOLINGS[name](ops), torch.randn(2, 5, 9, 11), random_rois(6, 2, 9, 11, 0.5).float()

@@ -14,6 +14,9 @@ import visops
 from scripts import tiny_detector
 
 from ..contract.cases import assert_close, random_rois
+from ..tiers import slow
+
+pytestmark = slow
 
 TWO_STAGE = {"nms", "roi_align", "roi_align_backward"}
 DEFORMABLE = {"deform_conv2d", "deform_conv2d_backward_input", "deform_conv2d_backward_weight"}

@@ -14,6 +14,7 @@ from visops.compat import torchvision as ours
 
 from .. import processes
 from ..contract.cases import TOLERANCE, assert_close, random_rois
+from ..tiers import slow
 
 
 def assert_same(call, *tensors):
@@ -76,6 +77,7 @@ def test_nms(count):
     assert torch.equal(ours.batched_nms(boxes, scores, classes, 0.3), theirs.batched_nms(boxes, scores, classes, 0.3))
 
 
+@slow
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("tenths", range(11))
 def test_an_overlap_equal_to_the_threshold(tenths, dtype):
@@ -127,6 +129,7 @@ def test_deform_conv2d_differs_from_mmcvs_operator(y, output, slopes, backend, d
     assert not stored.any() and not torch.autograd.grad(stored, offset)[0].any()
 
 
+@slow
 @pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
 def test_a_float64_scale_is_not_rounded(name):
     features, rois = torch.randn(2, 3, 30, 40, dtype=torch.float64), random_rois(20, 2, 30, 40, 0.1)
@@ -156,6 +159,7 @@ def test_multiscale_roi_align(names):
     assert_same(pool, *levels)
 
 
+@slow
 def test_multiscale_roi_align_on_the_mixed_levels_of_autocast():
     levels = {name: torch.randn(1, 3, side, side) for name, side in zip("abc", (32, 16, 8), strict=True)}
     levels |= {name: levels[name].bfloat16() for name in "bc"}
@@ -173,6 +177,7 @@ def test_multiscale_roi_align_pickles_and_prints_alike():
     assert repr(layer) == repr(theirs.MultiScaleRoIAlign(["0"], 7, 2))
 
 
+@slow
 def test_mask_rcnn_takes_the_pooler():
     image, mask = torch.rand(3, 128, 160), torch.zeros(1, 128, 160, dtype=torch.uint8)
     mask[:, 20:100, 30:140] = 1
@@ -200,6 +205,7 @@ def test_mask_rcnn_takes_the_pooler():
         assert_close(got, want, tolerance=1e-3)
 
 
+@slow
 def test_the_functions_need_no_torchvision():
     code = "import sys; sys.modules['torchvision'] = None; from visops.compat.torchvision import *; print(nms.__name__)"
     assert processes.script(code) == "nms\n"

@@ -1,8 +1,6 @@
-"""What a family tells the contract suite. Each module in `families` has `CASES` and `GENERATORS`."""
+"""What a family tells the contract suite. CONTRIBUTING.md lists what its module in `families` may define."""
 
 import contextlib
-import importlib
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +26,11 @@ class Case:
     gradients: tuple[str, ...] = ()
     second_order: tuple[str, ...] = ()  # The inputs that have second and forward-mode derivatives.
     keeps_layout: bool = True  # Channels-last in gives channels-last out.
+    shared: tuple[str, ...] = ()  # The inputs that keep their size when the batch or the box count changes.
+    fixed: tuple[str, ...] = ()  # Those that describe the others, and so never change.
+    odd_inputs: Callable[[dict], dict] = lambda inputs: {}  # Named changes to the inputs, for an exported graph.
+    quick: bool = False  # The quick tier takes a function's first case, and these.
+    family: str = ""
 
     def inputs(self, dtype=torch.float32, device="cpu", channels_last=False):
         def convert(name, tensor):
@@ -64,6 +67,7 @@ class Recording:
     outputs: tuple[str, ...] = ("output",)
     gradients: dict[str, str] = field(default_factory=dict)  # An input's name, and its recorded gradient's.
     exact: tuple[str, ...] = ()
+    family: str = ""
 
 
 def recorded(file):
@@ -72,27 +76,23 @@ def recorded(file):
     with np.load(VECTORS / f"{file}.npz") as arrays:
         for key, array in arrays.items():
             case, name = key.split("/")
-            is_setting = array.ndim == 0 or name in ("output_size", "padding", "stride", "dilation")
-            cases.setdefault(case, {})[name] = array.tolist() if is_setting else torch.from_numpy(array)
+            is_setting = array.ndim == 0 or name.endswith((".tuple", "output_size", "padding", "stride", "dilation"))
+            value = array.tolist() if is_setting else torch.from_numpy(array)
+            cases.setdefault(case, {})[name.removesuffix(".tuple")] = value
     return cases
 
 
-def collect(attribute):
-    folder = Path(__file__).with_name("families")
-    modules = [importlib.import_module(f"{__package__}.families.{m.name}") for m in pkgutil.iter_modules([str(folder)])]
-    return [entry for module in modules for entry in getattr(module, attribute, [])]
-
-
-def magnitude(want):
-    """What a tolerance is a share of: the largest finite value, or 1 if that is less."""
-    return max([1.0, *want.double().nan_to_num(0, 0, 0).abs().flatten().topk(min(1, want.numel())).values.tolist()])
+def allowance(want, tolerance, dtype):
+    """The tolerance as a share of the largest finite value. Below a dtype's normal range, rounding is absolute."""
+    largest = want.double().nan_to_num(0, 0, 0).abs().max().item() if want.numel() else 0
+    return tolerance * max(largest, torch.finfo(dtype).tiny)
 
 
 def assert_close(got, want, name="", tolerance=None):
     got, want = got.detach().cpu(), torch.as_tensor(want).detach().cpu()
     if not got.is_floating_point():
         return torch.testing.assert_close(got, want.to(got.dtype), rtol=0, atol=0, msg=lambda m: f"{name}: {m}")
-    allowed = (TOLERANCE[got.dtype] if tolerance is None else tolerance) * magnitude(want)
+    allowed = allowance(want, TOLERANCE[got.dtype] if tolerance is None else tolerance, got.dtype)
     torch.testing.assert_close(
         got.double(), want.double(), rtol=0, atol=allowed, equal_nan=True, msg=lambda m: f"{name}: {m}"
     )

@@ -21,13 +21,17 @@ from torch.utils._pytree import tree_leaves, tree_map
 import visops
 from visops._runtime import memory
 
+from ..discovery import declared
 from ..guards import Fences, Guards
-from .cases import DTYPES, TOLERANCE, collect, magnitude, threads
+from .cases import DTYPES, TOLERANCE, allowance, threads
 from .drawing import Draw
 
-GENERATORS = {generator.__name__.removeprefix("draw_"): generator for generator in collect("GENERATORS")}
+FAMILY_OF = {generator: family for family, generators in declared("GENERATORS").items() for generator in generators}
+GENERATORS = {generator.__name__.removeprefix("draw_"): generator for generator in FAMILY_OF}
 _REFUSALS = (ValueError, TypeError, IndexError)
 _NUDGES = 12
+# How many times the effect of a nudge a difference may be.
+_NOISE = 4
 
 
 def trial(name, seed, backend, device):
@@ -58,11 +62,17 @@ def trial(name, seed, backend, device):
         assert (got[key].dtype, got[key].shape) == (want[key].dtype, want[key].shape), key
         # Positions are rounded in proportion to their size, and noise changes by its whole range between pixels.
         tolerance = TOLERANCE.get(want[key].dtype, 0) * max(1, longest / 32)
-        wrong = _differing(got[key].cpu(), want[key], tolerance)
-        for _ in range(_NUDGES if "grad" in key else 0):
+        result, allowed = got[key].cpu(), tolerance and allowance(want[key], tolerance, want[key].dtype)
+        wrong = _distance(result, want[key]) > allowed
+        for _ in range(_NUDGES if tolerance else 0):
             if wrong.any():
-                wrong &= ~_differing(_nudged_reference(case, inputs)[key], want[key], tolerance)
-        assert not wrong.any(), f"{key} at {wrong.nonzero()[0].tolist()}: {got[key][wrong][0]}, {want[key][wrong][0]}"
+                # A small result may be what is left of large terms, or of a weight that a rounded position decides.
+                noise = _distance(_nudged_reference(case, inputs, inputs)[key], want[key]).nan_to_num(0, 0).max()
+                wrong &= _distance(result, want[key]) > allowed + min(_NOISE * noise, tolerance)
+            if wrong.any() and "grad" in key:
+                # Where two samples tie to within rounding, either may win, and the gradient is that winner's.
+                wrong &= _distance(_nudged_reference(case, inputs, case.features)[key], want[key]) <= allowed
+        assert not wrong.any(), f"{key} at {wrong.nonzero()[0].tolist()}: {result[wrong][0]}, {want[key][wrong][0]}"
 
 
 def _attempt(case, inputs, restride):
@@ -88,23 +98,24 @@ def _restrided(draw, tensor, guards):
     return doubled[(slice(None),) * dim + (slice(1, None, 2),)].permute(restore)
 
 
-def _differing(got, want, tolerance):
+def _distance(got, want):
+    """The order of a sum decides between infinity and NaN, so those are alike, and infinitely far from the rest."""
     if not want.is_floating_point():
-        return got != want
-    # The order of a sum decides between infinity and NaN.
-    got, want = (tensor.double().where(tensor.isfinite(), torch.nan) for tensor in (got, want))
-    return ~torch.isclose(got, want, rtol=0, atol=tolerance * magnitude(want), equal_nan=True)
+        return (got != want).double()
+    distance = (got.double() - want.double()).abs().where(got.isfinite() & want.isfinite(), 0)
+    return distance.where(got.isfinite() == want.isfinite(), torch.inf)
 
 
-def _nudged_reference(case, inputs):
-    """Where two samples tie to within rounding, either may win, and the gradient is that winner's."""
-
+def _nudged_reference(case, inputs, names):
     def nudge(tensor):
+        if not tensor.is_floating_point():
+            return tensor
         wide = tensor.to(memory.sum_dtype(tensor.dtype))
-        return wide * (1 + torch.randn_like(wide) * torch.finfo(wide.dtype).eps * 2)
+        # Away from zero, which keeps an image's index.
+        return wide * (1 + torch.rand_like(wide) * torch.finfo(wide.dtype).eps * 6)
 
     with visops.backend("reference"):
-        return case.run(inputs | {name: tree_map(nudge, inputs[name]) for name in case.features})
+        return case.run(inputs | {name: tree_map(nudge, inputs[name]) for name in names})
 
 
 def main():

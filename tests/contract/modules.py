@@ -10,3 +10,4 @@ class ModuleCase:
     build: Callable
     make_args: Callable[[], tuple]  # The arguments of `forward`, in float32.
     state_keys: tuple[str, ...] = ()  # Checkpoints name these, so they never change.
+    family: str = ""

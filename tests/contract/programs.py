@@ -5,7 +5,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
-from .cases import assert_close, collect
+from ..discovery import collect
+from ..tiers import full
+from .cases import assert_close
 
 CASES = collect("CASES")
 
@@ -19,16 +21,26 @@ def having(capability):
     return [case for case in CASES if not lacks(case, capability)]
 
 
-def each(cases):
-    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
-
-
-def family_of(case):
+def function_of(case):
     return case.name.partition("-")[0]
 
 
-def one_per_family(cases):
-    return list({family_of(case): case for case in reversed(cases)}.values())[::-1]
+def one_per_function(cases):
+    return list({function_of(case): case for case in reversed(cases)}.values())[::-1]
+
+
+def is_quick(case):
+    return case.quick or case.name in {first.name for first in one_per_function(CASES)}
+
+
+def every(cases, is_quick=lambda case: True):
+    marked = [pytest.param(case, id=case.name, marks=[] if is_quick(case) else full) for case in cases]
+    return pytest.mark.parametrize("case", marked)
+
+
+def each(cases):
+    """The quick tier takes each function's first case, and the cases that ask for it."""
+    return every(cases, is_quick)
 
 
 class Program(torch.nn.Module):
@@ -47,25 +59,24 @@ def _tensors(result):
     return list(result) if isinstance(result, (tuple, list)) else [result]
 
 
-def counted(inputs):
+def counted(case, inputs):
     """The inputs whose first dimension is the box count or, where there are no boxes, the batch."""
-    boxes = [name for name in ("rois", "boxes") if name in inputs]
-    if "rois" in boxes:
-        return boxes
-    count = len(inputs[boxes[0]] if boxes else tree_leaves(inputs)[0])
-    fixed = ("weight", "bias", "value_spatial_shapes", "value_level_start_index")
-    return [name for name, value in inputs.items() if name not in fixed and len(value) == count > 1]
+    if "rois" in inputs:
+        return ["rois"]
+    count = len(tree_leaves(inputs)[0])
+    return [name for name, value in inputs.items() if name not in case.shared + case.fixed and len(value) == count > 1]
 
 
-def resized(inputs, count):
-    """The same inputs with `count` boxes or images, and other masks."""
-    changed = {name: inputs[name][torch.arange(count) % len(inputs[name])] for name in counted(inputs)}
+def resized(case, count):
+    """A case's inputs with `count` boxes or images, and other masks."""
+    inputs = case.inputs()
+    changed = {name: inputs[name][torch.arange(count) % len(inputs[name])] for name in counted(case, inputs)}
     masks = {name: value for name, value in (inputs | changed).items() if getattr(value, "dtype", None) == torch.bool}
     return inputs | changed | {name: mask & (torch.rand(mask.shape) < 0.7) for name, mask in masks.items()}
 
 
-def dynamic_shapes(inputs):
-    names = counted(inputs)
+def dynamic_shapes(case, inputs):
+    names = counted(case, inputs)
     return {
         name: {0: torch.export.Dim.DYNAMIC} if name in names else tree_map(lambda _: None, value)
         for name, value in inputs.items()

@@ -7,6 +7,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+from ..tiers import full, quick_on, slow
 from .cases import TOLERANCE, assert_close
 from .programs import (
     CASES,
@@ -17,7 +18,7 @@ from .programs import (
     each,
     having,
     lacks,
-    one_per_family,
+    one_per_function,
     requiring_grad,
     with_gradients,
 )
@@ -38,7 +39,7 @@ def _under_autocast(run, device, dtype):
     return torch.autocast(device, dtype)(run)
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+@quick_on("dtype", [torch.bfloat16, torch.float16])
 @each(CASES)
 def test_equals_casting_the_features_by_hand(case, dtype, device_type):
     inputs = [case.inputs(device=device_type)]
@@ -49,6 +50,7 @@ def test_equals_casting_the_features_by_hand(case, dtype, device_type):
     )
 
 
+@full
 @pytest.mark.parametrize("dtypes", [*itertools.permutations([torch.bfloat16, torch.float16])], ids=str)
 @each([case for case in CASES if lacks(case, "autocast")])
 def test_half_precision_input_under_the_other_half_precision(case, dtypes):
@@ -74,7 +76,8 @@ def device_type(request):
     return request.param
 
 
-@each(one_per_family(CASES))
+@full
+@each(one_per_function(CASES))
 def test_float64_is_left_alone(case):
     inputs = case.inputs(torch.float64)
     with torch.autocast("cpu", torch.bfloat16):
@@ -82,7 +85,7 @@ def test_float64_is_left_alone(case):
     torch.testing.assert_close(got, case.run(inputs), rtol=0, atol=0)
 
 
-@each(one_per_family([case for case in having("meta") if not lacks(case, "autocast")]))
+@each(one_per_function([case for case in having("meta") if not lacks(case, "autocast")]))
 def test_cuda_autocast_on_fake_tensors(case):
     def dtypes(device):
         with FakeTensorMode(), OperatorCalls() as recorder:
@@ -100,9 +103,10 @@ def test_cuda_autocast_on_fake_tensors(case):
     assert dtypes("cuda") == dtypes("cpu")
 
 
+@slow
 def test_compiled():
     torch.compiler.reset()
-    cases = one_per_family(having("compile"))
+    cases = one_per_function(having("compile"))
     program, inputs = Program(*cases), [case.inputs() for case in cases]
     compiled = torch.compile(program, backend="aot_eager", fullgraph=True)
     got, want = (

@@ -8,23 +8,12 @@ import torch
 
 import visops
 
+from ..discovery import merged
 from ..guards import far_apart
+from ..tiers import full_on, quick_on
 from .cases import DTYPES, assert_close, assert_same_bits_at_any_thread_count, deterministic_algorithms, random_rois
 
-
-def _one_level(features, rois, output_size, spatial_scale=1.0):
-    return visops.multilevel_roi_align([features], rois, output_size, [spatial_scale])
-
-
-POOLINGS = {
-    "roi_align-fixed": partial(visops.roi_align, sampling_ratio=2),
-    "roi_align-adaptive": visops.roi_align,
-    "roi_align-max": partial(visops.roi_align, pool_mode="max"),
-    "roi_pool-mmcv": visops.roi_pool,
-    "roi_pool-caffe": partial(visops.roi_pool, bins="caffe"),
-    "prroi_pool": visops.prroi_pool,
-    "multilevel_roi_align": _one_level,
-}
+POOLINGS = merged("POOLINGS")
 GOOD = [[0, 0.5, 1.25, 6, 5], [1, 2, 0, 8.5, 4.75]]
 both_layouts = pytest.mark.parametrize(
     "layout", [torch.contiguous_format, torch.channels_last], ids=["nchw", "channels_last"]
@@ -82,12 +71,14 @@ def test_an_image_out_of_range_raises_on_the_cpu_and_gives_nan_on_a_gpu(name, po
             pool(features, torch.tensor([GOOD[0], row, row]), 2)
 
 
+@full_on("triton")
 def test_the_image_index_is_truncated(pool, backend, features):
     fractional = [[-0.9, *GOOD[0][1:]], [1.9, *GOOD[1][1:]]]
     for got, want in zip(_run(pool, features, fractional), _run(pool, features, GOOD), strict=True):
         assert_close(got, want)
 
 
+@full_on("triton")
 @both_layouts
 def test_huge_and_distant_boxes_cost_no_more_than_the_map(name, pool, layout, backend, features, guards):
     huge = [[0, -side, -side, side, side] for side in (1e4, 1e9, 3e38)] + [[1, 1, 1, 1e9, 3], [1, 1e9, 1e9, -1e9, -1e9]]
@@ -126,17 +117,20 @@ def test_an_empty_map_still_refuses_an_image_out_of_range(pool, shape, backend):
         pool(torch.zeros(shape), torch.tensor([[2.0, 0, 0, 3, 3]]), 2)
 
 
+@full_on("triton")
 def test_a_list_holds_the_boxes_of_each_image(pool, backend, device):
     features, rois = torch.randn(3, 3, 7, 9).to(device), torch.tensor([GOOD[0], [2, *GOOD[1][1:]]], device=device)
     assert_close(pool(features, [rois[:1, 1:], rois[:0, 1:], rois[1:, 1:]], 2), pool(features, rois, 2))
 
 
+@full_on("triton")
 def test_half_precision_boxes_in_a_list_keep_their_image(pool, backend, device):
     features = torch.arange(258.0, device=device).view(-1, 1, 1, 1).expand(-1, 1, 4, 4)
     box = torch.tensor([[1, 1, 2, 2]], dtype=torch.bfloat16, device=device)
     assert pool(features, [box[:0]] * 257 + [box], 1).item() == pytest.approx(257)
 
 
+@full_on("numba", "triton")
 @pytest.mark.parametrize("dtype", [*DTYPES[1:], torch.int64, torch.uint8], ids=str)
 def test_boxes_may_have_another_dtype(pool, dtype, backend, device, features):
     rois = torch.tensor([[0, 1, 1, 6, 5], [1, 2, 0, 8, 4]], device=device)
@@ -145,13 +139,15 @@ def test_boxes_may_have_another_dtype(pool, dtype, backend, device, features):
     assert_close(output, pool(features, rois.float(), 2))
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@full_on("triton")
+@quick_on("dtype", [torch.bfloat16, torch.float16])
 def test_boxes_are_never_narrowed(pool, dtype, backend, device):
     features = torch.randn(1, 2, 3, 4200).to(device, dtype)
     rois = torch.tensor([[0, 4097.3, 0, 4101.7, 2]], device=device)
     assert_close(pool(features, rois, 2), pool(features.float(), rois, 2))
 
 
+@full_on("triton")
 @both_layouts
 def test_nan_features_reach_the_bins_that_hold_them_and_no_others(pool, layout, backend, device):
     features = torch.randn(1, 3, 16, 16).to(device).contiguous(memory_format=layout)
@@ -162,6 +158,7 @@ def test_nan_features_reach_the_bins_that_hold_them_and_no_others(pool, layout, 
     assert_close(pool(features, rois, 2), want)
 
 
+@full_on("triton")
 @pytest.mark.parametrize("dim", range(4))
 def test_offsets_past_two_to_the_31(pool, dim, backend, device):
     features = torch.randn(3, 3, 4, 5).to(device, torch.bfloat16)
@@ -172,6 +169,7 @@ def test_offsets_past_two_to_the_31(pool, dim, backend, device):
         assert_close(result, want)
 
 
+@full_on("triton")
 @both_layouts
 def test_the_gradient_of_overlapping_boxes_is_repeatable(pool, layout, kernels, device):
     interpreted = kernels == "triton" and device == "cpu"
@@ -192,7 +190,9 @@ def test_samples_that_rounding_carries_beyond_their_box(pool_mode, kernels, devi
     features, rois = torch.randn(1, 3, 2, 17).to(device), torch.tensor([[0, -3e38, 0, -3, 1]], device=device)
     got = visops.roi_align(features, rois, (1, 19), pool_mode=pool_mode)
     with visops.backend("reference"):
-        assert_close(got, visops.roi_align(features, rois, (1, 19), pool_mode=pool_mode))
+        want = visops.roi_align(features, rois, (1, 19), pool_mode=pool_mode)
+    # Rounding decides whether a few of 1e37 samples fall on the map.
+    torch.testing.assert_close(got, want, rtol=2e-5, atol=1e-25)
 
 
 def test_the_longest_output_side(pool, backend, device):

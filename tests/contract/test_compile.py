@@ -6,6 +6,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._pytree import tree_leaves, tree_map
 
+from ..tiers import slow
 from .programs import (
     CASES,
     Program,
@@ -13,7 +14,7 @@ from .programs import (
     each,
     having,
     lacks,
-    one_per_family,
+    one_per_function,
     resized,
     with_gradients,
 )
@@ -30,6 +31,7 @@ def _assert_matches_eager(compiled, cases, inputs):
         assert_same_outputs(left, right, case.name)
 
 
+@slow
 def test_inductor():
     """One graph holds all cases, in alternating layouts, because each Inductor build takes seconds."""
     cases = having("compile")
@@ -37,14 +39,14 @@ def test_inductor():
     _assert_matches_eager(torch.compile(Program(*cases), fullgraph=True), cases, inputs)
 
 
-@each(one_per_family(having("compile")))
+@each(one_per_function(having("compile")))
 def test_other_counts_and_masks_make_no_new_graph(case):
     compiled = torch.compile(Program(case), backend="aot_eager", fullgraph=True, dynamic=True)
     # Dynamo assumes that sizes which are equal at first stay so, and no case has a side of 23.
-    _assert_matches_eager(compiled, [case], [resized(case.inputs(), 23)])
+    _assert_matches_eager(compiled, [case], [resized(case, 23)])
     with torch.compiler.set_stance("fail_on_recompile"):
         for count in (7, 2, 40):
-            _assert_matches_eager(compiled, [case], [resized(case.inputs(), count)])
+            _assert_matches_eager(compiled, [case], [resized(case, count)])
 
 
 @each([case for case in CASES if lacks(case, "compile")])
@@ -67,7 +69,7 @@ def test_meta_tensors_get_the_true_shapes_and_strides(case, channels_last):
     assert all(tensor.is_meta for tensor in meta.values())
 
 
-@each([case for case in one_per_family(CASES) if lacks(case, "meta") and not lacks(case, "export")])
+@each([case for case in one_per_function(CASES) if lacks(case, "meta") and not lacks(case, "export")])
 def test_a_size_that_the_data_decides_is_symbolic(case):
     with pytest.raises((NotImplementedError, RuntimeError)):
         case.call(**case.inputs(device="meta"))

@@ -6,7 +6,9 @@ import pytest
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from .cases import collect
+from ..discovery import collect
+from ..tiers import full_on
+from .programs import each
 
 CASES = collect("CASES")
 # GPU kernels add in any order, which moves the last bits.
@@ -34,12 +36,14 @@ def _as_function_of(case, names, device):
     return function, [leaf.requires_grad_() for leaf in leaves]
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case.gradients], ids=lambda case: case.name)
+@full_on("numba", "triton")
+@each([case for case in CASES if case.gradients])
 def test_gradients(case, backend, device):
     assert torch.autograd.gradcheck(*_as_function_of(case, case.gradients, device), **_options(backend))
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case.second_order], ids=lambda case: case.name)
+@full_on("numba", "triton")
+@each([case for case in CASES if case.second_order])
 def test_second_and_forward_derivatives(case, backend, device):
     function, leaves = _as_function_of(case, case.second_order, device)
     assert torch.autograd.gradcheck(

@@ -6,7 +6,10 @@ import sys
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from .programs import Program, assert_same_outputs, dynamic_shapes, each, having, one_per_family, resized
+from visops._families import FAMILIES
+
+from ..tiers import full, slow
+from .programs import Program, assert_same_outputs, dynamic_shapes, each, having, one_per_function, resized
 
 _LOAD_AND_RUN = """
 import sys, torch, visops
@@ -17,15 +20,16 @@ torch.save([program(inputs) for inputs in torch.load(sys.argv[1] + "/inputs.pt")
 
 def _export(cases, **options):
     inputs = [case.inputs() for case in cases]
-    shapes = [dynamic_shapes(values) for values in inputs]
+    shapes = list(map(dynamic_shapes, cases, inputs))
     return torch.export.export(Program(*cases), (inputs,), dynamic_shapes=(shapes,), **options)
 
 
+@slow
 def test_a_saved_program_runs_in_a_new_process(tmp_path):
     cases = having("export")
     torch.export.save(_export(cases), tmp_path / "program.pt2")
-    trials = [[resized(case.inputs(), count) for case in cases] for count in (1, 7)]
-    trials.append([resized(values, 0) if "rois" in values else values for values in trials[0]])
+    trials = [[resized(case, count) for case in cases] for count in (1, 7)]
+    trials.append([resized(case, 0 if "rois" in case.inputs() else 1) for case in cases])
     torch.save(trials, tmp_path / "inputs.pt")
 
     subprocess.run([sys.executable, "-c", _LOAD_AND_RUN, tmp_path], check=True, timeout=600)
@@ -35,11 +39,13 @@ def test_a_saved_program_runs_in_a_new_process(tmp_path):
             assert_same_outputs(got, case.call(**values), case.name)
 
 
-@each(one_per_family(having("export")))
+@full
+@each(one_per_function(having("export")))
 def test_strict_export_and_decomposition_keep_the_operator(case):
     program = _export([case], strict=True).run_decompositions()
-    assert any(getattr(node.target, "namespace", "") == "visops" for node in program.graph.nodes)
-    inputs = resized(case.inputs(), 7)
+    has_operator = any(getattr(node.target, "namespace", "") == "visops" for node in program.graph.nodes)
+    assert has_operator != FAMILIES[case.family].is_plain
+    inputs = resized(case, 7)
     assert_same_outputs(program.module()([inputs]), case.call(**inputs))
 
 

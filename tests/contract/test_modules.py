@@ -9,10 +9,10 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.checkpoint import checkpoint
 
-from .cases import collect
-from .programs import each
+from ..discovery import collect
+from .programs import every
 
-pytestmark = each(collect("MODULES"))
+pytestmark = every(collect("MODULES"))
 
 
 def _results(module, case, call=lambda module, *args: module(*args)):
@@ -57,6 +57,11 @@ def test_activation_checkpointing(case, reentrant):
 
     module = case.build()
     _assert_equal(_results(module, case, checkpointed), _results(module, case))
+
+
+def test_a_pickle_names_the_public_class(case):
+    kind = type(case.build())
+    assert pickle.dumps(kind, protocol=2).startswith(f"\x80\x02cvisops\n{kind.__name__}\n".encode("latin-1"))
 
 
 def test_inference_mode(case):

@@ -8,7 +8,10 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from .programs import CASES, Program, assert_same_outputs, counted, dynamic_shapes, each, having, lacks, resized
+from ..tiers import slow
+from .programs import CASES, Program, assert_same_outputs, dynamic_shapes, each, having, lacks, resized
+
+pytestmark = slow
 
 
 def session_of(program):
@@ -31,7 +34,9 @@ def session_of(program):
 def _exported(name):
     case = next(case for case in CASES if case.name == name)
     inputs = case.inputs()
-    program = torch.onnx.export(Program(case), ([inputs],), dynamic_shapes=([dynamic_shapes(inputs)],), verbose=False)
+    program = torch.onnx.export(
+        Program(case), ([inputs],), dynamic_shapes=([dynamic_shapes(case, inputs)],), verbose=False
+    )
     return session_of(program)
 
 
@@ -56,10 +61,9 @@ def _awkward_rois(rois):
 @each(having("onnx"))
 def test_onnx_runtime_gives_our_numbers(case):
     run, inputs = _exported(case.name), case.inputs()
-    trials = {"as exported": inputs, "one": resized(inputs, 1), "more": resized(inputs, 11)}
-    if {"rois", "boxes"} & set(counted(inputs)):
-        trials["no boxes"] = resized(inputs, 0)
+    trials = {"as exported": inputs, "one": resized(case, 1), "more": resized(case, 11)} | case.odd_inputs(inputs)
     if "rois" in inputs:
+        trials["no boxes"] = resized(case, 0)
         trials["awkward boxes"] = inputs | {"rois": _awkward_rois(inputs["rois"])}
     for name, values in trials.items():
         assert_same_outputs(run(values), case.call(**values), name)

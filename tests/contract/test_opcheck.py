@@ -6,7 +6,8 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .cases import collect
+from ..discovery import collect
+from ..tiers import quick_on
 from .programs import CASES, OperatorCalls, registered_operators
 
 
@@ -33,7 +34,7 @@ def _refuses_gradients(operator, args):
     return False
 
 
-@pytest.mark.parametrize("channels_last", [False, True], ids=["nchw", "channels_last"])
+@quick_on("channels_last", [False, True], ids=["nchw", "channels_last"])
 @pytest.mark.parametrize("name", registered_operators())
 def test_opcheck(name, channels_last):
     assert name in _calls(channels_last), "no case calls this operator; add one, or add a call to OTHER_CALLS"

@@ -10,7 +10,8 @@ from torch.utils._pytree import tree_map
 import visops
 from visops._engines.roi.cpu import spreading
 
-from .cases import assert_all_close, assert_close, collect, random_rois
+from ..discovery import collect, with_kernels
+from .cases import assert_all_close, assert_close, random_rois
 from .programs import each
 
 CALLS = 4
@@ -28,7 +29,7 @@ def _by_reference(function, *args):
 
 
 @pytest.mark.parametrize("channels_last", [False, True], ids=["nchw", "channels_last"])
-@each(collect("CASES"))
+@each(with_kernels(collect("CASES")))
 def test_each_call_reads_its_own_tensors(case, channels_last):
     # All stay alive, so that none takes an earlier one's address.
     rounds = [case.inputs(channels_last=channels_last) for _ in range(CALLS)]

@@ -8,11 +8,19 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import visops
 
+from ..tiers import full
 from .cases import assert_close
-from .programs import CASES, OperatorCalls, assert_same_outputs, differentiable, each, having, lacks, one_per_family
+from .programs import CASES, OperatorCalls, assert_same_outputs, differentiable, each, having, lacks, one_per_function
 
 DIFFERENTIABLE = [case for case in CASES if case.gradients]
 SLICES = 3
+
+
+@pytest.fixture(autouse=True, params=["reference", pytest.param("numba", marks=full)])
+def _on_the_cpu(request):
+    """The transforms work above the back ends, and float64 kernels take long to compile."""
+    with visops.backend(request.param):
+        yield
 
 
 def _summaries(function):
@@ -37,8 +45,8 @@ def _slices(value):
     return tree_map(stacked, value)
 
 
-def _variable(inputs):
-    return [name for name in inputs if name not in ("value_spatial_shapes", "value_level_start_index")]
+def _variable(case, inputs):
+    return [name for name in inputs if name not in case.fixed]
 
 
 def _looped(function, mapped):
@@ -85,7 +93,7 @@ def test_forward_over_reverse(case):
 @each(having("vmap"))
 def test_vmap_equals_a_loop(case):
     inputs = case.inputs(torch.float64)
-    for names in [*([name] for name in _variable(inputs)), _variable(inputs)]:
+    for names in [*([name] for name in _variable(case, inputs)), _variable(case, inputs)]:
         mapped = {name: _slices(inputs[name]) for name in names}
 
         def function(values):
@@ -102,7 +110,7 @@ def test_per_sample_gradients(case):
         function, leaves = differentiable(case, inputs | values, case.gradients)
         return grad(lambda *leaves: _summaries(function)(*leaves)[1], tuple(range(len(leaves))))(*leaves)
 
-    for names in (case.features, _variable(inputs)):
+    for names in (case.features, _variable(case, inputs)):
         mapped = {name: _slices(inputs[name]) for name in names}
         assert_same_outputs(vmap(gradients, in_dims=-1)(mapped), _looped(gradients, mapped), str(names))
 
@@ -122,7 +130,7 @@ def test_vmap_of_pooling_is_one_launch_each_way(case, which):
     assert len(recorder.calls) == 2
 
 
-@each(one_per_family([case for case in CASES if "rois" in case.make()]))
+@each(one_per_function([case for case in CASES if "rois" in case.make()]))
 @pytest.mark.parametrize("image", [-1, 2])
 def test_under_vmap_a_box_cannot_reach_another_slices_image(case, image):
     mapped = {name: _slices(value) for name, value in case.inputs().items()}
@@ -149,7 +157,8 @@ def test_dual_numbers_inside_a_compiled_function(compiler):
     assert_close(compiled(torch.randn(1, 1, 4, 4), torch.tensor([[0.0, 0, 0, 4, 4]])), torch.ones(1, 1, 2, 2))
 
 
-@each(one_per_family([case for case in DIFFERENTIABLE if case.second_order and not lacks(case, "vmap")]))
+@full
+@each(one_per_function([case for case in DIFFERENTIABLE if case.second_order and not lacks(case, "vmap")]))
 def test_compiled_transforms(case):
     torch.compiler.reset()
     function, values = differentiable(case, case.inputs(torch.float64), case.second_order[:1])

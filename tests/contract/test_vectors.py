@@ -6,12 +6,14 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from .cases import assert_close, collect, recorded
+from ..discovery import collect
+from ..tiers import full_on
+from .cases import assert_close, recorded
 
 RECORDED = [
-    pytest.param(recording, values, id=f"{recording.file}-{name}")
+    pytest.param(recording, values, id=f"{recording.file}-{name}", marks=full_on("triton") if number > 1 else [])
     for recording in collect("RECORDINGS")
-    for name, values in recorded(recording.file).items()
+    for number, (name, values) in enumerate(recorded(recording.file).items())
 ]
 
 

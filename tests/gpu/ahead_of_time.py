@@ -1,13 +1,12 @@
 """Compile, with no GPU, the kernels that calls would launch, from the launchers' real arguments.
 
-    python -m tests.gpu.ahead_of_time [--full] [FAMILY ...]
+    python -m tests.gpu.ahead_of_time [--full | --once] [FAMILY ...]
 
 It needs a process of its own, because Triton cannot compile once it has been imported as an interpreter.
 """
 
 import argparse
 import contextlib
-import importlib
 import itertools
 import re
 import subprocess
@@ -27,7 +26,7 @@ from visops._runtime import gpu, memory
 from visops._runtime.dispatch import backends
 
 from ..contract.cases import DTYPES
-from . import FAMILIES
+from ..discovery import collect, declared, families_with
 from .real_layers import Sizes, real_layers
 
 TARGETS = {
@@ -38,8 +37,8 @@ TARGETS = {
 # Of the smallest GPU that runs each target's code.
 SHARED_MEMORY = {"sm_80": 99 << 10, "gfx942": 64 << 10, "sm_90": 227 << 10}
 
-# These read only boxes, or add each channel at a pixel of its own.
-SCATTERED = ("_note_reach", "_add_at_winners", "_add_at_argmax")
+# Kernels whose accesses cannot be wide.
+SCATTERED = collect("SCATTERED_KERNELS")
 
 
 class Launch(NamedTuple):
@@ -161,20 +160,20 @@ def check(launch, dtype, channels_last, target, is_real_layer):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--full", action="store_true", help="every specialisation on every target, which is slow")
+    parser.add_argument("--once", action="store_true", help="only the float32 build for sm_90")
     parser.add_argument("--kernel", default="", help="only kernels with this in their name")
-    parser.add_argument("families", nargs="*", default=FAMILIES, metavar="FAMILY")
+    parser.add_argument("families", nargs="*", default=families_with("triton"), metavar="FAMILY")
     arguments = parser.parse_args()
     faults = []
     for family in arguments.families:
         layers = real_layers(Sizes()).get(family, [])
-        cases = importlib.import_module(f"tests.contract.families.{family}").CASES
+        cases = declared("CASES")[family]
         real, found = variants(layers), variants(layers + cases)
         if not found:
             faults.append(f"{family}: launches no kernel")
         for name in [name for name in found if arguments.kernel in name]:
-            for launch, dtype, channels_last, target in (every_build if arguments.full else covering_builds)(
-                found[name]
-            ):
+            builds = (every_build if arguments.full else covering_builds)(found[name])
+            for launch, dtype, channels_last, target in itertools.islice(builds, 1 if arguments.once else None):
                 is_real_layer = name in real and launch is found[name][dtype, channels_last][0]
                 faults += check(launch, dtype, channels_last, target, is_real_layer)
     sys.exit("\n".join(faults) or None)

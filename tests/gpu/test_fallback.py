@@ -10,6 +10,7 @@ import visops
 from visops._runtime.dispatch import backends
 
 from ..processes import script
+from ..tiers import slow
 
 pytest.importorskip("triton")
 
@@ -40,6 +41,7 @@ def test_asking_for_triton_raises(reason):
         backends.select("cuda")
 
 
+@slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_reference_pools_a_box_head_within_a_gigabyte():
     source = """

@@ -15,15 +15,8 @@ from visops._ops.prroi_pool.op import prroi_pool_backward
 from visops._runtime import memory
 from visops._runtime.dispatch.implementations import Implementations
 
-from ..contract.cases import (
-    Case,
-    assert_all_close,
-    assert_close,
-    collect,
-    deterministic_algorithms,
-    pooling_inputs,
-    random_rois,
-)
+from ..contract.cases import Case, assert_all_close, assert_close, deterministic_algorithms, pooling_inputs, random_rois
+from ..discovery import collect
 from .real_layers import Sizes, real_layers
 
 gpu = pytest.importorskip("visops._runtime.gpu", exc_type=ImportError)

@@ -17,6 +17,7 @@ from ..contract.cases import (
     deterministic_algorithms,
 )
 from ..guards import far_apart
+from ..tiers import full
 from . import support
 from .support import assert_values, gradients, ramp
 
@@ -99,6 +100,7 @@ def test_agrees_with_torchvision(backend, device):
     assert_all_close(_results(tree_map(lambda t: t.to(device), operands), groups=2, deform_groups=3, **settings), want)
 
 
+@full
 def test_kernels_agree_with_the_reference(kernels, device, guards):
     def test(draw, small):
         def pair(*choices):

@@ -12,6 +12,7 @@ import visops
 from ..contract.cases import assert_all_close, assert_close, assert_same_bits_at_any_thread_count
 from ..contract.families.masked_conv2d import CASES
 from ..guards import far_apart
+from ..tiers import full
 from . import support
 from .support import assert_values, ramp
 
@@ -124,6 +125,7 @@ def test_offsets_past_two_to_the_31(dim, backend, device):
     assert_all_close(got, support.gradients(call, inputs, OPERANDS))
 
 
+@full
 def test_equals_a_dense_convolution_under_the_mask(backend, device, guards):
     def test(draw, small):
         def pair(*choices):

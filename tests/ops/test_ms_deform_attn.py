@@ -15,6 +15,7 @@ from ..contract.cases import (
 )
 from ..contract.families.ms_deform_attn import VARIABLES, attention_inputs
 from ..guards import far_apart
+from ..tiers import full
 from . import support
 from .support import assert_values, gradients, ramp
 
@@ -102,6 +103,7 @@ def test_agrees_with_mmcvs_formula(backend, device):
     assert_all_close(_results(tree_map(lambda tensor: tensor.to(device), inputs)), want)
 
 
+@full
 def test_kernels_agree_with_the_reference(kernels, device, guards):
     def test(draw, small):
         side, few = st.sampled_from([1, 2, 5, 13]), st.integers(1, 2 if small else 4)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import visops
 
 from ..contract.cases import assert_all_close, assert_close, random_rois
+from ..tiers import full
 from . import support
 from .support import assert_values, boxes
 
@@ -51,6 +52,7 @@ def test_equals_torchvisions_roi_align_on_each_boxs_level(backend, device):
     )
 
 
+@full
 def test_kernels_match_the_reference(kernels, device, guards):
     def test(draw, small):
         finest = support.draw_map(draw, small)

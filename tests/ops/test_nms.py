@@ -10,6 +10,7 @@ import visops
 
 from ..contract.test_onnx import session_of
 from ..guards import far_apart
+from ..tiers import full, slow
 from .support import assert_values, for_drawn_inputs
 
 UNIT = [0, 0, 10, 10]
@@ -207,6 +208,7 @@ def _draw_scene(draw, counts):
     return boxes, scores, (torch.randint(draw(st.sampled_from([1, 2, 30])), (count,)) - 1) * 1000
 
 
+@full
 def test_nms_matches_the_reference(kernels, device, guards, monkeypatch):
     if kernels == "triton":
         monkeypatch.setattr("visops._ops.nms.gpu._STRIPE_WORDS", 2)
@@ -234,6 +236,7 @@ def test_skipping_far_boxes_changes_nothing(threshold, offset, guards):
     _assert_as_reference(*_spoiled(boxes, torch.rand(2000)), torch.zeros(2000), config, "cpu", guards)
 
 
+@full
 def test_soft_nms_matches_the_reference(guards):
     def test(draw, small):
         config = {
@@ -249,6 +252,7 @@ def test_soft_nms_matches_the_reference(guards):
     for_drawn_inputs("numba", test)
 
 
+@full
 def test_nms_match_matches_the_reference(guards):
     def test(draw, small):
         boxes, scores, _ = _draw_scene(draw, [100, 1, 15, 16, 17])
@@ -260,6 +264,7 @@ def test_nms_match_matches_the_reference(guards):
     for_drawn_inputs("numba", test)
 
 
+@slow
 def test_onnx_treats_ties_nan_and_degenerate_boxes_alike():
     class Model(torch.nn.Module):
         def forward(self, boxes, scores, idxs):

@@ -7,6 +7,9 @@ import visops
 
 from ..contract.cases import assert_close, random_rois
 from ..contract.test_onnx import session_of
+from ..tiers import full, slow
+
+pytestmark = slow
 
 X = torch.arange(16.0).view(1, 1, 4, 4)
 DYNAMIC = torch.export.Dim.DYNAMIC
@@ -49,6 +52,7 @@ def test_a_fixed_sampling_ratio_gives_the_built_in_node_and_no_loop():
     assert "RoiAlign" in types and not types & {"Scan", "NonZero"}
 
 
+@full
 @pytest.mark.parametrize(
     "pool",
     [visops.RoIAlign((2, 3)), visops.RoIAlign((2, 3), pool_mode="max"), visops.RoIPool(2), visops.PrRoIPool((2, 3))],
@@ -70,9 +74,12 @@ def test_one_graph_serves_any_map_and_any_box(pool):
 
     stray, huge = run(torch.ones(1, 3, 4, 4), torch.tensor([[1.0, 0, 0, 4, 4], [0, -1e9, -1e9, 1e9, 1e9]]))[0]
     assert stray.isnan().all()
-    assert_close(huge, model(torch.ones(1, 3, 4, 4), torch.tensor([[0, -1e9, -1e9, 1e9, 1e9]]))[0])
+    # An average is near 1e-17, and rounding decides which bin gets it.
+    want = model(torch.ones(1, 3, 4, 4), torch.tensor([[0, -1e9, -1e9, 1e9, 1e9]]))[0]
+    torch.testing.assert_close(huge, want, rtol=2e-5, atol=1e-16)
 
 
+@full
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float64], ids=str)
 def test_other_dtypes(dtype):
     def model(x, rois):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import visops
 
 from ..contract.cases import assert_all_close, assert_close, random_rois
+from ..tiers import full
 from . import support
 from .support import assert_values, boxes, ramp
 
@@ -70,6 +71,7 @@ def test_equals_the_integral(backend, device):
     )
 
 
+@full
 def test_kernels_match_the_reference(kernels, device, guards):
     def test(draw, small):
         features, scale = support.draw_map(draw, small), draw(st.sampled_from([1, 0.25, 0.3]))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import visops
 
 from ..contract.cases import assert_all_close, assert_close, random_rois
+from ..tiers import full
 from . import support
 from .support import assert_values, boxes, ramp
 
@@ -35,11 +36,15 @@ def _align(input, *rows, output_size=2, sampling_ratio=2, **settings):
         ([0, 2, 2, 0, 0], {"aligned": False, "output_size": 1}, [12.5]),
         ([0, 2, 2, 2, 2], {}, [7.5] * 4),
         ([0, 2, 2, 2, 2], {"sampling_ratio": 0}, [0] * 4),
-        ([0, -1e9, -1e9, 1e9, 1e9], {"sampling_ratio": 0}, [0] * 4),
     ],
 )
 def test_worked_answers(box, settings, want, backend, device):
     assert_values(_align(ramp(device), box, **settings), want)
+
+
+def test_a_huge_box_averages_the_map_away(backend, device):
+    output = _align(ramp(device), [0, -1e9, -1e9, 1e9, 1e9], sampling_ratio=0)
+    assert 0 <= output.min() <= output.max() < 1e-15
 
 
 @pytest.mark.parametrize("pool_mode", ["avg", "max"])
@@ -121,6 +126,7 @@ def test_equals_torchvision(sampling_ratio, aligned, backend, device):
     )
 
 
+@full
 @pytest.mark.parametrize("pool_mode", ["avg", "max"])
 def test_kernels_match_the_reference(pool_mode, kernels, device, guards):
     def test(draw, small):

@@ -9,6 +9,7 @@ import visops
 from visops._ops.roi_pool import op
 
 from ..contract.cases import assert_all_close, assert_close, random_rois
+from ..tiers import full
 from . import support
 from .support import assert_values, boxes, ramp
 
@@ -79,6 +80,7 @@ def test_caffe_bins_equal_torchvision(backend, device):
     )
 
 
+@full
 @pytest.mark.parametrize("bins", ["mmcv", "caffe"])
 def test_kernels_match_the_reference(bins, kernels, device, guards):
     def test(draw, small):

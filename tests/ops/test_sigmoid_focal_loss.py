@@ -12,6 +12,7 @@ import visops
 from ..contract.cases import assert_close, assert_same_bits_at_any_thread_count
 from ..contract.test_onnx import session_of
 from ..guards import far_apart
+from ..tiers import full, slow
 from .support import CHANNELS, assert_matches_reference, assert_values, for_drawn_inputs
 
 LOGITS = [-80, -40, -17, -9.3, -2, -0.7, -1e-3, 0, 1e-3, 0.35, 1, 5.5, 15, 17, 40, 80]
@@ -47,6 +48,7 @@ def test_every_element_is_accurate_relative_to_its_own_size(dtype, relative, gam
         torch.testing.assert_close(got.view(2, -1).cpu().double(), want, rtol=relative, atol=torch.finfo(dtype).tiny)
 
 
+@slow
 def test_onnx_is_as_accurate():
     logits, target = torch.tensor(LOGITS * 2)[:, None], torch.arange(2).repeat_interleave(len(LOGITS))
     model = visops.SigmoidFocalLoss(0.5, 0.25, reduction="none").eval()
@@ -102,6 +104,7 @@ def test_agrees_with_torchvision(gamma, backend, device):
     assert_close(*(torch.autograd.grad(loss, logits)[0] for loss in (got, want)))
 
 
+@full
 def test_matches_the_reference(kernels, device, guards):
     def test(draw, small):
         classes = draw(st.sampled_from([*CHANNELS, 2500]))

@@ -8,6 +8,7 @@ import visops
 
 from ..contract.cases import DTYPES, assert_all_close, assert_close
 from ..guards import far_apart
+from ..tiers import full
 from . import support
 from .support import assert_values
 
@@ -98,6 +99,7 @@ def test_offsets_past_two_to_the_31(shift, dim, backend, device):
     )
 
 
+@full
 @pytest.mark.parametrize("floating", [False, True], ids=["whole", "blend"])
 def test_kernels_match_the_reference(floating, kernels, device, guards):
     def test(draw, small):

@@ -9,6 +9,7 @@ import visops
 from visops._runtime.dispatch import backends
 
 from ..processes import script
+from ..tiers import slow
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +78,7 @@ def test_unknown_names(monkeypatch):
         _shift()
 
 
+@slow
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
@@ -103,6 +105,7 @@ def test_without_numba_the_reference_runs_with_one_warning(damage, cause, tmp_pa
     assert f"slow reference back end on cpu, because {cause}" in warning
 
 
+@slow
 def test_a_python_without_the_huge_page_constant():
     source = """
         import mmap

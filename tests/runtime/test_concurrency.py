@@ -10,12 +10,13 @@ import visops
 
 from ..contract import cases
 from ..processes import script
+from ..tiers import slow
 
 
 def _pool_and_differentiate(job):
-    features, rois = job[0].detach().requires_grad_(), job[1]
-    output = visops.roi_align(features, rois, 7)
-    return output.detach(), torch.autograd.grad(output, features, output.detach())[0]
+    # Autograd's engine refuses a forked child once the parent has seen a GPU, even a fake one.
+    output = visops.roi_align(*job, 7)
+    return output, torch.ops.visops.roi_align_backward(output, job[1], (2, 20, 30), False, 1.0, 0, True)
 
 
 def _jobs(count):
@@ -37,6 +38,7 @@ def test_forked_workers_after_the_parent_has_used_its_threads():
         torch.testing.assert_close(list(loader), want, rtol=0, atol=0)
 
 
+@slow
 def test_threads_and_a_forked_worker_during_the_first_compilation(tmp_path):
     source = """
         from concurrent.futures import ThreadPoolExecutor
@@ -82,6 +84,7 @@ _FORKING = """
 """
 
 
+@slow
 @pytest.mark.parametrize(
     "parent", ["pool()", "torch.ones(2**22).sum()"], ids=["our_kernel", "pytorchs_before_the_import"]
 )
@@ -89,6 +92,7 @@ def test_a_plain_fork_after_threaded_work(parent):
     script(_FORKING, f"{parent}; finish(fork()); pool(); finish(fork()); assert torch.get_num_threads() == 2")
 
 
+@slow
 def test_forks_while_another_thread_makes_the_first_call():
     source = """
         import visops

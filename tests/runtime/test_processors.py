@@ -3,36 +3,31 @@
 import pytest
 import torch
 
-from ..contract.cases import collect
+from ..discovery import collect, families_with
 from ..processes import script
+from ..tiers import full
 
-TEST = "tests/contract/test_values.py::test_agrees_with_the_reference_in_full_precision"
+TEST = "tests/contract/test_values.py::test_agrees_with_the_reference_in_float64"
 RUN = """
     import sys, pytest
     from visops._runtime.cpu import target
 
     assert target.REGISTER_BYTES == {width}, target.REGISTER_BYTES
-    sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *{tests}]))
+    sys.exit(pytest.main(["-q", "--full", "-p", "no:cacheprovider", *{tests}]))
 """
 
 
-def _first_of_each(*families):
-    names = [case.name for case in collect("CASES")]
-    return [next(name for name in names if name.startswith(family)) for family in families]
-
-
+@full
+@pytest.mark.parametrize("family", families_with("numba"))
 @pytest.mark.parametrize(
-    ("processor", "width", "dtype", "families"),
-    [
-        ("haswell", 32, torch.float32, ["roi_pool", "prroi_pool", "masked_conv2d", "sigmoid", "nms", "ms_deform"]),
-        # It has no instruction for half precision, nor a fused multiply-add.
-        ("generic", 16, torch.float16, ["roi_align", "tin_shift-blend", "deform_conv2d"]),
-    ],
+    ("processor", "width", "dtype"),
+    # The generic one has no instruction for half precision, nor a fused multiply-add.
+    [("haswell", 32, torch.float32), ("generic", 16, torch.float16)],
     ids=["avx2", "generic"],
 )
-def test_kernels_agree_with_the_reference(processor, width, dtype, families):
-    if processor == "haswell" and not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-        pytest.skip("this processor cannot run AVX2")
-    tests = [f"{TEST}[numba-{dtype}-nchw-{name}]" for name in _first_of_each(*families)]
+def test_kernels_agree_with_the_reference(processor, width, dtype, family):
+    if processor == "haswell" and torch.backends.cpu.get_cpu_capability() != "AVX512":
+        pytest.skip("this processor's own vectors are no wider")
+    tests = [f"{TEST}[numba-{case.name}-{dtype}-nchw]" for case in collect("CASES") if case.family == family]
     output = script(RUN.format(width=width, tests=tests), NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES="")
     assert f"{len(tests)} passed" in output

@@ -1,7 +1,7 @@
 """Results that go into a caller's tensors, as a compiled extension delivers them."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,8 +10,10 @@ from torch import Tensor
 from .._runtime import checks
 from .._runtime.checks import check_shape, check_tensor
 from .._runtime.dispatch.eager import is_plain
+from .._runtime.dispatch.onnx import is_exporting_by_torchscript, require_torchscript_rule
 from .._runtime.dispatch.operator import Operator
 from .._runtime.dispatch.precision import call_as_given
+from .._runtime.torch_internals import jit_trace_paused
 
 
 def overwrite(op: Operator, buffers: Sequence[Tensor], *args: Any) -> None:
@@ -22,6 +24,14 @@ def overwrite(op: Operator, buffers: Sequence[Tensor], *args: Any) -> None:
                 # Not copy_, which returns the buffer: if a wrapper's output has two names, PyTorch 2.11's compiler
                 # gives it a zero gradient.
                 buffer[...] = result
+
+
+def compute_into(op: str, buffer: Tensor, compute: Callable[[], Tensor]) -> None:
+    """Put the result of a plain family's PyTorch code into a buffer."""
+    require_torchscript_rule(op)
+    # That exporter takes the wrapper's own rule, and fails on a trace of what the wrapper does.
+    with jit_trace_paused() if is_exporting_by_torchscript() else contextlib.nullcontext(), outside_autograd():
+        buffer[...] = compute()
 
 
 def add(op: Operator, buffers: Sequence[Tensor], *args: Any, only: int | None = None, scale: float = 1) -> None:

@@ -11,13 +11,19 @@ __all__ = ["PrRoIPool2D", "prroi_pool2d"]
 
 @leaf
 def prroi_pool2d(features: Tensor, rois: Tensor, pooled_height: int, pooled_width: int, spatial_scale: float) -> Tensor:
-    """`visops.prroi_pool`, with a contiguous output in the dtype of `features`."""
+    """`visops.prroi_pool`, with a contiguous output in the dtype of `features`.
+
+    It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``.
+    """
     output_size = int(pooled_height), int(pooled_width)
     return call_as_given(prroi_pool, features, rois, output_size, float(spatial_scale)).contiguous()
 
 
 class PrRoIPool2D(nn.Module):
-    """`prroi_pool2d` with stored settings."""
+    """`prroi_pool2d` with stored settings.
+
+    It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``.
+    """
 
     def __init__(self, pooled_height: int, pooled_width: int, spatial_scale: float) -> None:
         super().__init__()

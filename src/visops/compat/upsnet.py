@@ -15,7 +15,10 @@ __all__ = ["RoIAlign", "RoIAlignFunction", "roi_align_cuda"]
 
 
 class RoIAlignFunction(nn.Module):
-    """Built with its settings and then called on ``(features, rois)``, as autograd functions once were."""
+    """Built with its settings and then called on ``(features, rois)``, as autograd functions once were.
+
+    It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``.
+    """
 
     def __init__(self, pooled_height: int, pooled_width: int, spatial_scale: float, sampling_ratio: int = 2) -> None:
         super().__init__()
@@ -30,14 +33,21 @@ class RoIAlignFunction(nn.Module):
 
 
 class RoIAlign(RoIAlignFunction):
-    """`RoIAlignFunction` with two samples per bin along each axis."""
+    """`RoIAlignFunction` with two samples per bin along each axis.
+
+    It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``.
+    """
 
     def __init__(self, pooled_height: int, pooled_width: int, spatial_scale: float) -> None:
         super().__init__(pooled_height, pooled_width, spatial_scale)
 
 
 class roi_align_cuda:
-    """Stands in for the compiled extension of this name. Its functions return 1, which means success."""
+    """Stands in for the compiled extension of this name. Its functions return 1, which means success.
+
+    The map and its gradient are ``(N, C, H, W)``, the boxes ``(K, 5)``, and the output and its gradient ``(K, C, Ph,
+    Pw)``.
+    """
 
     @staticmethod
     @entry_point

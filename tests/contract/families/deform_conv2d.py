@@ -27,7 +27,7 @@ def _case(name, channels, weight_shape, size, modulated, deform_groups=1, **sett
     call = partial(function, deform_groups=deform_groups, **settings)
     features = ("input", "weight", "bias") if modulated else ("input", "weight")
     linear = (*features, "mask") if modulated else features
-    return Case(f"deform_conv2d-{name}", call, make, features, (*linear, "offset"), linear)
+    return Case(f"deform_conv2d-{name}", call, make, features, (*linear, "offset"), linear, shared=("weight", "bias"))
 
 
 CASES = [

@@ -19,7 +19,8 @@ def _case(name, channels, weight_shape, mask_shape, share, bias=True, **settings
         return inputs | ({"bias": torch.randn(weight_shape[0], dtype=torch.float64)} if bias else {})
 
     operands = ("features", "weight", "bias")[: 3 if bias else 2]
-    return Case(f"masked_conv2d-{name}", partial(visops.masked_conv2d, **settings), make, operands, operands, operands)
+    call = partial(visops.masked_conv2d, **settings)
+    return Case(f"masked_conv2d-{name}", call, make, operands, operands, operands, shared=("weight", "bias"))
 
 
 CASES = [
@@ -54,3 +55,17 @@ def draw_masked_conv2d(draw):
 
 
 GENERATORS = [draw_masked_conv2d]
+
+
+def real_layers(sizes):
+    def make():
+        mask = torch.rand(sizes.batch, sizes.height + 1, sizes.width + 1) < 0.1
+        return {
+            "features": sizes.level(),
+            "mask": mask,
+            "weight": torch.randn(256, 256, 3, 3),
+            "bias": torch.randn(256),
+        }
+
+    operands = "features", "weight", "bias"
+    return [Case("masked_conv2d", partial(visops.masked_conv2d, padding=1), make, operands, operands)]

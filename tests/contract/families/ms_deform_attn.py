@@ -4,6 +4,7 @@ import visops
 
 from ..cases import Case, Recording
 from ..drawing import drawn_case
+from ..limits import large_call
 from ..modules import ModuleCase
 
 VARIABLES = ("value", "sampling_locations", "attention_weights")
@@ -27,8 +28,9 @@ def _case(name, *sizes):
     def make():
         return attention_inputs(*sizes)
 
-    linear = ("value", "attention_weights")
-    return Case(f"ms_deform_attn-{name}", visops.ms_deform_attn, make, ("value",), VARIABLES, linear, False)
+    linear, levels = ("value", "attention_weights"), ("value_spatial_shapes", "value_level_start_index")
+    name = f"ms_deform_attn-{name}"
+    return Case(name, visops.ms_deform_attn, make, ("value",), VARIABLES, linear, keeps_layout=False, fixed=levels)
 
 
 CASES = [
@@ -66,3 +68,11 @@ def draw_ms_deform_attn(draw):
 
 
 GENERATORS = [draw_ms_deform_attn]
+
+
+def _encoder(scale):
+    inputs = attention_inputs([(50, 84), (25, 42)], 1, scale(20000), 8, 32, 8).values()
+    return [tensor.float() if tensor.is_floating_point() else tensor for tensor in inputs]
+
+
+LIMITS = [large_call("ms_deform_attn", visops.ms_deform_attn, _encoder)]

@@ -6,12 +6,15 @@ import visops
 
 from ..cases import Case, random_rois
 from ..drawing import drawn_case
+from ..limits import pooling_limits
 from ..modules import ModuleCase
 
 
 def _make():
     levels = [torch.randn(2, 19, 24 // stride, 40 // stride, dtype=torch.float64) for stride in (2, 4, 8)]
-    return {"features": levels, "rois": random_rois(8, 2, 24, 40)}
+    # Few random boxes are large enough for the last level.
+    large = torch.tensor([[0, 2.3, 1.1, 30.6, 20.2], [1, -4.5, 3.7, 41.9, 25.3]])
+    return {"features": levels, "rois": torch.cat([random_rois(6, 2, 24, 40), large])}
 
 
 _call = partial(visops.multilevel_roi_align, output_size=(2, 3), spatial_scales=(0.5, 0.25, 0.125), finest_scale=4)
@@ -42,3 +45,17 @@ def draw_multilevel_roi_align(draw):
 
 
 GENERATORS = [draw_multilevel_roi_align]
+
+
+def _one_level(features, rois, output_size, spatial_scale=1.0, sampling_ratio=0):
+    return visops.multilevel_roi_align([features], rois, output_size, [spatial_scale], sampling_ratio)
+
+
+POOLINGS = {"multilevel_roi_align": _one_level}
+LIMITS = [pooling_limits("multilevel_roi_align", lambda x, rois, side, ratio: _one_level(x, rois, side, 1, ratio))]
+
+
+def real_layers(sizes):
+    strides = 1, 2, 4, 8
+    pyramid = {"maps": lambda: [sizes.level(s) for s in strides], "spatial_scales": [1 / s for s in strides]}
+    return [sizes.pooling("multilevel_roi_align", visops.multilevel_roi_align, finest_scale=2, **pyramid)]

@@ -29,11 +29,19 @@ def _joined_groups(dets, iou_threshold):
     return torch.cat([dets.new_zeros(0).long(), *groups]), torch.tensor([len(group) for group in groups])
 
 
+def _no_boxes(inputs):
+    return {"no boxes": {name: tensor[:0] for name, tensor in inputs.items()}}
+
+
+def _case(name, call, make):
+    return Case(name, call, make, _BOTH, _BOTH, odd_inputs=_no_boxes)
+
+
 _BOTH = ("boxes", "scores")
 _BY_CLASS = {"iou_threshold": 0.3, "offset": 1, "score_threshold": 0.1, "max_num": 30}
 CASES = [
-    Case("nms-plain", partial(visops.nms, iou_threshold=0.4), _detections(70), _BOTH, _BOTH),
-    Case("nms-batched", partial(visops.batched_nms, nms_cfg=_BY_CLASS), _detections(70, 3), _BOTH, _BOTH),
+    _case("nms-plain", partial(visops.nms, iou_threshold=0.4), _detections(70)),
+    _case("nms-batched", partial(visops.batched_nms, nms_cfg=_BY_CLASS), _detections(70, 3)),
     Case("soft_nms-gaussian", partial(visops.soft_nms, min_score=0.05, method="gaussian"), _detections(40), _BOTH),
     Case("nms_match-plain", partial(_joined_groups, iou_threshold=0.3), _dets, ("dets",)),
 ]

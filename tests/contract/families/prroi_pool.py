@@ -4,6 +4,7 @@ import visops
 
 from ..cases import Case, Recording, pooling_inputs
 from ..drawing import drawn_pooling
+from ..limits import pooling_limits
 from ..modules import ModuleCase
 
 
@@ -28,3 +29,9 @@ def draw_prroi_pool(draw):
 
 
 GENERATORS = [draw_prroi_pool]
+POOLINGS = {"prroi_pool": visops.prroi_pool}
+LIMITS = [pooling_limits("prroi_pool", lambda x, rois, side, _: visops.prroi_pool(x, rois, side))]
+
+
+def real_layers(sizes):
+    return [sizes.pooling("prroi_pool", visops.prroi_pool, ("input", "rois"))]

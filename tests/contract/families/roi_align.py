@@ -4,19 +4,21 @@ import visops
 
 from ..cases import Case, Recording, pooling_inputs
 from ..drawing import drawn_pooling
+from ..limits import pooling_limits
 from ..modules import ModuleCase
 
 
-def _case(name, channels, **settings):
+def _case(name, channels, quick=False, **settings):
     call = partial(visops.roi_align, spatial_scale=0.5, **settings)
-    return Case(f"roi_align-{name}", call, pooling_inputs("input", channels), ("input",), ("input",), ("input",))
+    make = pooling_inputs("input", channels)
+    return Case(f"roi_align-{name}", call, make, ("input",), ("input",), ("input",), quick=quick)
 
 
 CASES = [
     _case("box_head", 80, output_size=(3, 4), sampling_ratio=2),
     _case("adaptive_unaligned", 19, output_size=(2, 3), aligned=False),
     _case("mask_targets", 1, output_size=5),
-    _case("max", 19, output_size=(3, 2), sampling_ratio=2, pool_mode="max"),
+    _case("max", 19, quick=True, output_size=(3, 2), sampling_ratio=2, pool_mode="max"),
     _case("max_adaptive", 32, output_size=3, pool_mode="max", aligned=False),
 ]
 RECORDINGS = [Recording("roi_align", visops.roi_align, gradients={"input": "grad_input"})]
@@ -36,3 +38,19 @@ def draw_roi_align_max(draw):
 
 
 GENERATORS = [draw_roi_align, draw_roi_align_max]
+POOLINGS = {
+    "roi_align-fixed": partial(visops.roi_align, sampling_ratio=2),
+    "roi_align-adaptive": visops.roi_align,
+    "roi_align-max": partial(visops.roi_align, pool_mode="max"),
+}
+LIMITS = [
+    pooling_limits("roi_align", lambda x, rois, side, ratio: visops.roi_align(x, rois, side, 1, ratio)),
+    pooling_limits("roi_align-max", lambda x, rois, side, n: visops.roi_align(x, rois, side, 1, min(n, 16), "max")),
+]
+# These read only boxes, or add each channel at a pixel of its own.
+SCATTERED_KERNELS = ["_note_reach", "_add_at_winners"]
+
+
+def real_layers(sizes):
+    maximum = sizes.pooling("roi_align-max", visops.roi_align, pool_mode="max")
+    return [sizes.pooling("roi_align", visops.roi_align), maximum]

@@ -4,6 +4,7 @@ import visops
 
 from ..cases import Case, Recording, pooling_inputs
 from ..drawing import drawn_pooling
+from ..limits import pooling_limits
 from ..modules import ModuleCase
 
 
@@ -22,3 +23,11 @@ def draw_roi_pool(draw):
 
 
 GENERATORS = [draw_roi_pool]
+POOLINGS = {"roi_pool-mmcv": visops.roi_pool, "roi_pool-caffe": partial(visops.roi_pool, bins="caffe")}
+LIMITS = [pooling_limits("roi_pool", lambda x, rois, side, _: visops.roi_pool(x, rois, side))]
+# It adds each channel at a pixel of its own.
+SCATTERED_KERNELS = ["_add_at_argmax"]
+
+
+def real_layers(sizes):
+    return [sizes.pooling("roi_pool", visops.roi_pool)]

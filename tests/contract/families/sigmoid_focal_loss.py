@@ -6,6 +6,7 @@ import visops
 
 from ..cases import Case, Recording
 from ..drawing import drawn_case
+from ..limits import large_call
 from ..modules import ModuleCase
 
 
@@ -19,7 +20,7 @@ def _case(name, rows, classes, weighted=False, **settings):
 
     call = partial(visops.sigmoid_focal_loss, **settings)
     gradients = ("input", "weight") if weighted else ("input",)
-    return Case(f"sigmoid_focal_loss-{name}", call, make, gradients, gradients, ("input",))
+    return Case(f"sigmoid_focal_loss-{name}", call, make, gradients, gradients, ("input",), shared=("weight",))
 
 
 CASES = [_case("weighted", 9, 19, weighted=True, gamma=1.5, alpha=0.4, reduction="none"), _case("mean", 21, 8)]
@@ -30,6 +31,13 @@ MODULES = [
         lambda: visops.SigmoidFocalLoss(2.0, 0.25, torch.rand(5)),
         lambda: (torch.randn(7, 5), torch.randint(6, (7,))),
         state_keys=("weight",),
+    )
+]
+LIMITS = [
+    large_call(
+        "sigmoid_focal_loss",
+        visops.sigmoid_focal_loss,
+        lambda scale: (torch.randn(scale(600_000), 80), torch.randint(81, (scale(600_000),))),
     )
 ]
 WITHOUT = [("sigmoid_focal_loss", "autocast")]

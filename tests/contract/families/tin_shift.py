@@ -4,20 +4,21 @@ import visops
 
 from ..cases import Case, Recording
 from ..drawing import drawn_case
+from ..limits import large_call
 from ..modules import ModuleCase
 
 
-def _case(name, shape, shift, variables):
+def _case(name, shape, shift, variables, quick=False):
     def make():
         return {"input": torch.randn(shape, dtype=torch.float64), "shift": torch.tensor(shift)}
 
-    return Case(f"tin_shift-{name}", visops.tin_shift, make, ("input",), variables, variables)
+    return Case(f"tin_shift-{name}", visops.tin_shift, make, ("input",), variables, variables, quick=quick)
 
 
 CASES = [
     _case("frames", (2, 4, 6, 37), [[1, -2, 0], [4, 3, -1]], ("input",)),
     _case("images", (1, 3, 4, 3, 5), [[-1, 2]], ("input",)),
-    _case("blend", (2, 4, 6, 37), [[0.25, -1.5, 2.7], [-4.4, 5.5, -0.1]], ("input", "shift")),
+    _case("blend", (2, 4, 6, 37), [[0.25, -1.5, 2.7], [-4.4, 5.5, -0.1]], ("input", "shift"), quick=True),
 ]
 _ADJOINT = "adjoint_grad_input"
 RECORDINGS = [Recording("tin_shift", visops.tin_shift, gradients={"input": _ADJOINT}, exact=("output", _ADJOINT))]
@@ -37,3 +38,21 @@ def draw_tin_shift(draw):
 
 
 GENERATORS = [draw_tin_shift]
+LIMITS = [
+    large_call(
+        "tin_shift",
+        visops.tin_shift,
+        lambda scale: (torch.randn(1, 8, 64, scale(70_000)), torch.rand(1, 4, requires_grad=True)),
+    )
+]
+
+
+def real_layers(sizes):
+    def shift(name, dtype, gradients):
+        def make():
+            clips = torch.randn(sizes.batch, 8, 64, sizes.height, sizes.width)
+            return {"input": clips, "shift": torch.ones(sizes.batch, 4, dtype=dtype)}
+
+        return Case(name, visops.tin_shift, make, ("input",), gradients)
+
+    return [shift("tin_shift", torch.int32, ("input",)), shift("tin_shift-blend", torch.float32, ("input", "shift"))]

@@ -26,6 +26,9 @@ def deform_conv2d(
     """`modulated_deform_conv2d` with neither mask nor bias (Dai et al., Deformable Convolutional Networks).
 
     The last two arguments keep mmcv's signature: `bias` must be false, and `im2col_step` changes nothing.
+
+    It maps ``(N, C, H, W)`` to ``(N, O, Ho, Wo)`` with an ``(O, C / groups, kh, kw)`` weight. The offsets are ``(N,
+    deform_groups * kh * kw * 2, Ho, Wo)``, in pixels, as ``(y, x)`` for each tap.
     """
     _refuse_bias("deform_conv2d", bias)
     settings = as_settings("deform_conv2d", padding, stride, dilation, groups, deform_groups)
@@ -131,7 +134,11 @@ class _Deformable(nn.Module):
 
 
 class DeformConv2d(_Deformable):
-    """`deform_conv2d` with a learned weight."""
+    """`deform_conv2d` with a learned weight.
+
+    It maps ``(N, in_channels, H, W)`` to ``(N, out_channels, Ho, Wo)``. The offsets are ``(N, deform_groups * kh * kw *
+    2, Ho, Wo)``, in pixels, as ``(y, x)`` for each tap.
+    """
 
     def __init__(
         self,
@@ -164,7 +171,12 @@ class DeformConv2d(_Deformable):
 
 
 class ModulatedDeformConv2d(_Deformable):
-    """`modulated_deform_conv2d` with a learned weight and bias."""
+    """`modulated_deform_conv2d` with a learned weight and bias.
+
+    It maps ``(N, in_channels, H, W)`` to ``(N, out_channels, Ho, Wo)``. The offsets are ``(N, deform_groups * kh * kw *
+    2, Ho, Wo)``, in pixels, as ``(y, x)`` for each tap. The mask is ``(N, deform_groups * kh * kw, Ho, Wo)``, and
+    multiplies each tap.
+    """
 
     def __init__(
         self,
@@ -221,7 +233,11 @@ class _Pack(_Deformable):
 
 
 class DeformConv2dPack(_Pack, DeformConv2d):
-    """A `DeformConv2d`, with the same arguments, whose `conv_offset` layer predicts the offsets."""
+    """A `DeformConv2d`, with the same arguments, whose `conv_offset` layer predicts the offsets.
+
+    It maps ``(N, in_channels, H, W)`` to ``(N, out_channels, Ho, Wo)``. The offsets start at 0, so a new layer is an
+    ordinary convolution.
+    """
 
     _outputs_per_tap = 2
 
@@ -230,7 +246,11 @@ class DeformConv2dPack(_Pack, DeformConv2d):
 
 
 class ModulatedDeformConv2dPack(_Pack, ModulatedDeformConv2d):
-    """A `ModulatedDeformConv2d`, with the same arguments, whose `conv_offset` layer predicts offsets and mask."""
+    """A `ModulatedDeformConv2d`, with the same arguments, whose `conv_offset` layer predicts offsets and mask.
+
+    It maps ``(N, in_channels, H, W)`` to ``(N, out_channels, Ho, Wo)``. The offsets start at 0 and the mask, a sigmoid,
+    at 0.5.
+    """
 
     _outputs_per_tap = 3
 

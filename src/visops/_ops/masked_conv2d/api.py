@@ -72,7 +72,11 @@ def operands(
 
 
 class MaskedConv2d(nn.Conv2d):
-    """An `nn.Conv2d` that runs `masked_conv2d` when it is given a mask."""
+    """An `nn.Conv2d` that runs `masked_conv2d` when it is given a mask.
+
+    It maps ``(N, in_channels, H, W)`` to ``(N, out_channels, Ho, Wo)``. The mask is ``(N or 1, Ho, Wo)``, and the
+    output is 0 wherever that is not above 0.
+    """
 
     def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
         if mask is None:

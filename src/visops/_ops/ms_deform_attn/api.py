@@ -70,6 +70,8 @@ class MultiScaleDeformableAttention(nn.Module):
 
     `im2col_step`, `norm_cfg` and `init_cfg` are stored for mmcv's configs and change nothing.
 
+    It maps ``(Q, B, embed_dims)`` queries and the ``(S, B, embed_dims)`` pixels of all levels to the queries' shape.
+
     Args:
         embed_dims: The channels of queries, values and output.
         dropout: The probability of dropping an output element, before `identity` is added.

@@ -61,7 +61,11 @@ def multilevel_roi_align(
 
 
 class MultiLevelRoIAlign(nn.Module):
-    """`multilevel_roi_align` with stored settings."""
+    """`multilevel_roi_align` with stored settings.
+
+    It pools a list of ``(N, C, H, W)`` levels, finest first, and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into
+    ``(K, C, Ph, Pw)``. The boxes may also be a list of one ``(k, 4)`` tensor per image.
+    """
 
     def __init__(
         self,

@@ -63,7 +63,7 @@ def soft_nms(
         offset: 0 or 1, added to every width and height.
 
     Returns:
-        As `nms`, with the lowered scores.
+        As `nms`: ``(k, 5)`` rows, which end with the lowered score, and their ``(k,)`` indices.
     """
     settings = iou_threshold, sigma, min_score, method, offset
     dets, indices = _soft_nms(_as_tensor(boxes), _as_tensor(scores), None, *settings)
@@ -85,7 +85,7 @@ def batched_nms(
         class_agnostic: Treat all boxes as one class.
 
     Returns:
-        As `nms`, over all classes.
+        As `nms`, over all classes: ``(k, 5)`` rows by falling score, and their ``(k,)`` indices.
     """
     check_tensor("batched_nms", "boxes", boxes)
     check_tensor("batched_nms", "scores", scores)

@@ -33,7 +33,11 @@ def prroi_pool(features: Tensor, rois: Boxes, output_size: int | tuple[int, int]
 
 
 class PrRoIPool(nn.Module):
-    """`prroi_pool` with stored settings."""
+    """`prroi_pool` with stored settings.
+
+    It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``. The
+    boxes may also be a list of one ``(k, 4)`` tensor per image.
+    """
 
     def __init__(self, output_size: int | tuple[int, int], spatial_scale: float = 1.0) -> None:
         super().__init__()

@@ -51,7 +51,11 @@ def roi_align(
 
 
 class RoIAlign(nn.Module):
-    """`roi_align` with stored settings. `use_torchvision` is accepted for mmcv's configs and changes nothing."""
+    """`roi_align` with stored settings. `use_torchvision` is accepted for mmcv's configs and changes nothing.
+
+    It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``. The
+    boxes may also be a list of one ``(k, 4)`` tensor per image.
+    """
 
     def __init__(
         self,

@@ -40,7 +40,11 @@ def roi_pool(
 
 
 class RoIPool(nn.Module):
-    """`roi_pool` with stored settings."""
+    """`roi_pool` with stored settings.
+
+    It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``. The
+    boxes may also be a list of one ``(k, 4)`` tensor per image.
+    """
 
     def __init__(self, output_size: int | tuple[int, int], spatial_scale: float = 1.0, *, bins: str = "mmcv") -> None:
         super().__init__()

@@ -55,7 +55,11 @@ def operands(
 
 
 class SigmoidFocalLoss(nn.Module):
-    """`sigmoid_focal_loss` with stored settings. `weight` is a buffer."""
+    """`sigmoid_focal_loss` with stored settings. `weight` is a buffer.
+
+    It takes ``(N, C)`` logits and ``(N,)`` int64 classes, of which ``C`` is the background. It returns one number, or
+    ``(N, C)`` losses for ``reduction="none"``.
+    """
 
     weight: Tensor | None
 

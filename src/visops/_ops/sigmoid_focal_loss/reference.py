@@ -13,7 +13,7 @@ from ..._runtime.memory import sum_dtype
 from .targets import divisor
 
 # From here on, the sigmoid is 1 and its slope 0 even in float64.
-_SATURATED = 750
+_SATURATED = 750.0
 
 
 @definition(

@@ -29,7 +29,11 @@ def tin_shift(input: Tensor, shift: Tensor) -> Tensor:
 
 
 class TINShift(nn.Module):
-    """`tin_shift` as a module."""
+    """`tin_shift` as a module.
+
+    It takes ``(N, T, C, HW)`` or ``(N, T, C, H, W)`` clips and ``(N, G)`` shifts, and keeps the clips' shape. A
+    positive shift moves frames later.
+    """
 
     def forward(self, input: Tensor, shift: Tensor) -> Tensor:
         return tin_shift(input, shift)

@@ -24,6 +24,9 @@ def deform_conv2d(
     """`visops.modulated_deform_conv2d`, with both group counts read from the shapes.
 
     As in torchvision, a sample at exactly -1 has a gradient in its offset, and a NaN offset gives NaN.
+
+    It maps ``(N, C, H, W)`` to ``(N, O, Ho, Wo)``. The offsets are ``(N, deform_groups * kh * kw * 2, Ho, Wo)``, in
+    pixels, as ``(y, x)`` for each tap.
     """
     for name, tensor in (("input", input), ("offset", offset), ("weight", weight)):
         check_tensor(_NAME, name, tensor)

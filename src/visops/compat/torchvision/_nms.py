@@ -12,13 +12,21 @@ from .._fx import leaf
 
 @leaf
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
-    """The indices that `visops.nms` keeps."""
+    """The indices that `visops.nms` keeps.
+
+    It takes ``(n, 4)`` rows of ``(x1, y1, x2, y2)`` and ``(n,)`` scores, and returns ``(k,)`` int64 indices by falling
+    score.
+    """
     return _kept(boxes, scores, None, iou_threshold)
 
 
 @leaf
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
-    """The indices that `visops.batched_nms` keeps."""
+    """The indices that `visops.batched_nms` keeps.
+
+    It takes ``(n, 4)`` rows of ``(x1, y1, x2, y2)`` and ``(n,)`` scores and classes, and returns ``(k,)`` int64 indices
+    by falling score.
+    """
     check_tensor("batched_nms", "boxes", boxes)
     # torchvision looks at nothing else if there are no boxes. A graph must serve any count, so it takes no short cut.
     if has_values(boxes) and boxes.numel() == 0:

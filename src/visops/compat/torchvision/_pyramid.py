@@ -19,6 +19,9 @@ class MultiScaleRoIAlign(poolers.MultiScaleRoIAlign):
     """torchvision's module, with its rule for the levels, pooling all of them in one launch.
 
     It is a subclass because torchvision's detectors accept nothing else as ``box_roi_pool`` or ``mask_roi_pool``.
+
+    It pools a dictionary of ``(N, C, H, W)`` levels, with one ``(k, 4)`` tensor of ``(x1, y1, x2, y2)`` and one
+    ``(height, width)`` per image, into ``(K, C, Ph, Pw)``.
     """
 
     # Its public home, which pickles name.

@@ -18,14 +18,22 @@ def roi_align(
     sampling_ratio: int = -1,
     aligned: bool = False,
 ) -> Tensor:
-    """Average `visops.roi_align`, unaligned by default."""
+    """Average `visops.roi_align`, unaligned by default.
+
+    It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``. The
+    boxes may also be a list of one ``(k, 4)`` tensor per image.
+    """
     boxes, scale = _with_exact_scale("roi_align", input, boxes, spatial_scale)
     return call_as_given(align.roi_align, input, boxes, output_size, scale, sampling_ratio, "avg", aligned).contiguous()
 
 
 @leaf
 def roi_pool(input: Tensor, boxes: Boxes, output_size: int | tuple[int, int], spatial_scale: float = 1.0) -> Tensor:
-    """`visops.roi_pool` with ``bins="caffe"``."""
+    """`visops.roi_pool` with ``bins="caffe"``.
+
+    It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``. The
+    boxes may also be a list of one ``(k, 4)`` tensor per image.
+    """
     boxes, scale = _with_exact_scale("roi_pool", input, boxes, spatial_scale)
     return call_as_given(pool.roi_pool, input, boxes, output_size, scale, bins="caffe").contiguous()
 
@@ -41,7 +49,11 @@ def _with_exact_scale(op: str, input: Tensor, boxes: Boxes, spatial_scale: float
 
 
 class RoIAlign(nn.Module):
-    """`roi_align` with stored settings."""
+    """`roi_align` with stored settings.
+
+    It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``. The
+    boxes may also be a list of one ``(k, 4)`` tensor per image.
+    """
 
     def __init__(
         self, output_size: int | tuple[int, int], spatial_scale: float, sampling_ratio: int, aligned: bool = False
@@ -61,7 +73,11 @@ class RoIAlign(nn.Module):
 
 
 class RoIPool(nn.Module):
-    """`roi_pool` with stored settings."""
+    """`roi_pool` with stored settings.
+
+    It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``. The
+    boxes may also be a list of one ``(k, 4)`` tensor per image.
+    """
 
     def __init__(self, output_size: int | tuple[int, int], spatial_scale: float) -> None:
         super().__init__()

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from ...._ops.psa_mask import psa_mask, sources
 from ...._runtime.checks import check_shape, check_tensor
-from ..._buffers import check_buffer, outside_autograd
+from ..._buffers import check_buffer, compute_into
 
 _NAME = "psa_mask"
 
@@ -23,8 +23,7 @@ def psamask_forward(
 ) -> None:
     _check_windows("input", input, (num_, h_feature, w_feature), (h_mask, w_mask), (half_h_mask, half_w_mask))
     check_buffer(_NAME, "output", output, (num_, h_feature * w_feature, h_feature, w_feature), input)
-    with outside_autograd():
-        output[...] = psa_mask(input, psa_type, (h_mask, w_mask))
+    compute_into(_NAME, output, lambda: psa_mask(input, psa_type, (h_mask, w_mask)))
 
 
 def psamask_backward(
@@ -42,10 +41,13 @@ def psamask_backward(
     _check_windows("grad_input", grad_input, (num_, h_feature, w_feature), (h_mask, w_mask), (half_h_mask, half_w_mask))
     check_buffer(_NAME, "grad_output", grad_output, (num_, h_feature * w_feature, h_feature, w_feature), grad_input)
     index, outside = sources(grad_input, psa_type, (h_mask, w_mask), channels_last=False)
-    with outside_autograd():
+
+    def transposed() -> Tensor:
         shares = grad_output.flatten(1).masked_fill(outside.flatten(), 0)
         sums = shares.new_zeros((num_, h_mask * w_mask * h_feature * w_feature))
-        grad_input[...] = sums.scatter_add_(1, index.flatten().expand(num_, -1), shares).view(grad_input.shape)
+        return sums.scatter_add_(1, index.flatten().expand(num_, -1), shares).view(grad_input.shape)
+
+    compute_into(_NAME, grad_input, transposed)
 
 
 def _check_windows(name: str, windows: Tensor, sizes: Sequence[int], mask: Sequence[int], half: Sequence[int]) -> None:

@@ -1,0 +1,38 @@
+site_name: visops
+strict: true
+theme: readthedocs
+validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            separate_signature: true
+            show_signature_annotations: true
+
+nav:
+  - index.md
+  - Operators:
+      - operators/index.md
+      - Regions: [operators/roi.md, operators/border-align.md]
+      - Convolution: [operators/deformable-convolution.md, operators/masked-convolution.md]
+      - Attention: [operators/deformable-attention.md, operators/psa-mask.md]
+      - Boxes: [operators/nms.md]
+      - Losses: [operators/focal-loss.md]
+      - Video: [operators/tin-shift.md]
+  - migration.md
+  - compat.md
+  - pytorch.md
+  - gpu.md
+  - commands.md
+  - benchmarks.md
+  - architecture.md
+  - kernels.md
