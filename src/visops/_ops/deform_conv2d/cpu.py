@@ -1,4 +1,4 @@
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -7,13 +7,34 @@ from ..._engines.convolution.cpu.filters import SEGMENT_CHANNELS, Segment, cut_c
 from ..._engines.convolution.cpu.positions import as_rows
 from ..._engines.convolution.cpu.tiles import Geometry, Sampler, convolve, weight_gradients, window_corner
 from ..._runtime import memory
-from ..._runtime.cpu.copying import copy_matrix, fill
-from ..._runtime.cpu.functions import inline, routine
-from ..._runtime.cpu.kernel import kernel
-from ..._runtime.cpu.matmul import multiply, padded, panel_lanes
-from ..._runtime.cpu.simd import floor, fma, load, minimum, splat, store, total
-from ..._runtime.cpu.task import scratch
-from ..._runtime.cpu.views import at
+from ..._runtime.cpu.language import (
+    DType,
+    Pair,
+    Pointer,
+    Scalar,
+    Task,
+    Vector,
+    View,
+    as_view,
+    at,
+    copy_matrix,
+    fill,
+    floor,
+    fma,
+    inline,
+    kernel,
+    load,
+    matmul,
+    minimum,
+    noinline,
+    padded_width,
+    panel_lanes,
+    scratch,
+    splat,
+    store,
+    subview,
+    total,
+)
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
 
@@ -22,9 +43,9 @@ _OUTSIDE = -1
 
 
 class _Source(NamedTuple):
-    pixels: Any  # (N * H * W, C)
-    offset: Any  # (N, 2 * deform_groups * taps, Ho * Wo), in the dtype of coordinates
-    mask: Any  # (N, deform_groups * taps, Ho * Wo), likewise
+    pixels: View  # (N * H * W, C)
+    offset: View  # (N, 2 * deform_groups * taps, Ho * Wo), in the dtype of coordinates
+    mask: View  # (N, deform_groups * taps, Ho * Wo), likewise
     group_channels: int
     keeps_nan: int
     takes_edge: int
@@ -32,15 +53,15 @@ class _Source(NamedTuple):
 
 class _Point(NamedTuple):
     corners: tuple[int, int, int, int]  # The rows of `pixels` around it, in row-major order.
-    down: Any
-    across: Any
-    scale: Any
+    down: Scalar
+    across: Scalar
+    scale: Scalar
 
 
 class _State(NamedTuple):
-    points: Any  # (rows, taps)
-    located: Any  # One word: the deformable group that `points` holds.
-    zeros: Any
+    points: Pointer[_Point]  # (rows, taps)
+    located: Pointer[int]  # One word: the deformable group that `points` holds.
+    zeros: Pointer
 
 
 def deform_conv2d(call: Call) -> None:
@@ -53,24 +74,20 @@ def deform_conv2d_backward_input(call: Call) -> None:
     input, offset, weight = call.input, call.offset, call.weight
     groups, deform_groups = call.groups, call.deform_groups
     geometry = Geometry.of(call, input.shape[2:], offset.shape[2:], weight.shape[2:])
-    source = _sampler(
-        input, offset, call.mask, deform_groups, keeps_nan=call.inclusive, takes_edge=call.inclusive
-    ).source
+    sampler = _sampler(input, offset, call.mask, deform_groups, keeps_nan=call.inclusive, takes_edge=call.inclusive)
+    source = sampler.source
     segments = cut_channels(input.shape[1], groups, deform_groups)
     bundles = _bundles(segments, source.group_channels)
     images, taps = input.shape[0], weight.shape[2] * weight.shape[3]
     # Each bundle's share of the derivatives in y, x and the mask.
-    shares = memory.allocate(
-        TensorSpec((images, len(bundles), taps, 3, *offset.shape[2:]), source.pixels.dtype), input.device
-    )
+    shape = images, len(bundles), taps, 3, *offset.shape[2:]
+    shares = memory.allocate(TensorSpec(shape, source.pixels.dtype), input.device)
+    gradients = call.grad_input.flatten(2), shares.flatten(4)
     operands = as_rows(call.grad_output), pack_transposed(weight, groups, segments), segments, bundles
-    _input_gradients(
-        images * len(bundles), call.grad_input.flatten(2), shares.flatten(4), *operands, source, geometry, groups
-    )
+    _input_gradients(images * len(bundles), *gradients, *operands, source, geometry, groups)
 
-    owners = torch.tensor(
-        [segments[first].channel // source.group_channels for first, _ in bundles], device=input.device
-    )
+    owned_by = [segments[first].channel // source.group_channels for first, _ in bundles]
+    owners = torch.tensor(owned_by, device=input.device)
     sums = shares.new_zeros((images, deform_groups, *shares.shape[2:])).index_add_(1, owners, shares)
     call.grad_offset.unflatten(1, (deform_groups, taps, 2)).copy_(sums[:, :, :, :2])
     if call.mask is not None:
@@ -88,7 +105,8 @@ def _sampler(
 ) -> Sampler:
     offset = offset.flatten(2).to(sum_dtype(torch.promote_types(input.dtype, offset.dtype)))
     mask = offset.new_ones(()).expand_as(offset) if mask is None else mask.flatten(2).to(offset.dtype)
-    source = _Source(as_rows(input), offset, mask, input.shape[1] // deform_groups, int(keeps_nan), int(takes_edge))
+    settings = input.shape[1] // deform_groups, int(keeps_nan), int(takes_edge)
+    source = _Source(as_view(as_rows(input)), as_view(offset), as_view(mask), *settings)
     return Sampler(_start, _forget_points, _sample, source, deform_groups)
 
 
@@ -102,7 +120,7 @@ def _bundles(segments: list[Segment], group_channels: int) -> list[tuple[int, in
 
 
 @inline
-def _start(task: Any, source: _Source, geometry: Geometry, rows: int) -> _State:
+def _start(task: Task, source: _Source, geometry: Geometry, rows: int) -> _State:
     real = source.pixels.dtype
     zeros = scratch(task, real, SEGMENT_CHANNELS)
     fill(zeros, SEGMENT_CHANNELS, 0)
@@ -116,12 +134,12 @@ def _forget_points(state: _State, source: _Source, geometry: Geometry, begin: in
 
 
 @inline
-def _nowhere(real: Any) -> _Point:
+def _nowhere(real: DType) -> _Point:
     return _Point((_OUTSIDE, _OUTSIDE, _OUTSIDE, _OUTSIDE), real(0), real(0), real(0))
 
 
-@routine
-def _locate(points: Any, source: _Source, geometry: Geometry, begin: int, end: int, group: int) -> None:
+@noinline
+def _locate(points: Pointer[_Point], source: _Source, geometry: Geometry, begin: int, end: int, group: int) -> None:
     real, coordinate = source.pixels.dtype, source.offset.dtype
     (height, width), (kernel_height, kernel_width) = geometry.input, geometry.kernel
     for position in range(begin, end):
@@ -135,12 +153,8 @@ def _locate(points: Any, source: _Source, geometry: Geometry, begin: int, end: i
                 if (-1 < y < height and -1 < x < width) or (source.takes_edge and -1 <= y < height and -1 <= x < width):
                     row, column = int(floor(y)), int(floor(x))
                     first = (image * height + row) * width + column
-                    has_top, has_bottom, has_left, has_right = (
-                        row >= 0,
-                        row + 1 < height,
-                        column >= 0,
-                        column + 1 < width,
-                    )
+                    has_top, has_bottom = row >= 0, row + 1 < height
+                    has_left, has_right = column >= 0, column + 1 < width
                     corners = (
                         first if has_top and has_left else _OUTSIDE,
                         first + 1 if has_top and has_right else _OUTSIDE,
@@ -156,14 +170,16 @@ def _locate(points: Any, source: _Source, geometry: Geometry, begin: int, end: i
 
 
 @inline
-def _weights(point: _Point) -> tuple[Any, Any, Any, Any]:
+def _weights(point: _Point) -> tuple[Scalar, Scalar, Scalar, Scalar]:
     one = type(point.down)(1)
     top, bottom = point.scale * (one - point.down), point.scale * point.down
     return top * (one - point.across), top * point.across, bottom * (one - point.across), bottom * point.across
 
 
 @inline
-def _corner_values(point: _Point, pixels: Any, zeros: Any, channel: int, count: int) -> tuple[Any, Any, Any, Any]:
+def _corner_values(
+    point: _Point, pixels: View, zeros: Pointer, channel: int, count: int
+) -> tuple[Vector, Vector, Vector, Vector]:
     top_left, top_right, bottom_left, bottom_right = point.corners
     return (
         _read(pixels, zeros, top_left, channel, count),
@@ -174,13 +190,13 @@ def _corner_values(point: _Point, pixels: Any, zeros: Any, channel: int, count: 
 
 
 @inline
-def _read(pixels: Any, zeros: Any, corner: int, channel: int, count: int) -> Any:
+def _read(pixels: View, zeros: Pointer, corner: int, channel: int, count: int) -> Vector:
     return load(zeros if corner == _OUTSIDE else at(pixels, corner, channel), panel_lanes(pixels.dtype), count)
 
 
-@routine
+@noinline
 def _sample(
-    state: _State, source: _Source, geometry: Geometry, begin: int, end: int, segment: Segment, to: Any
+    state: _State, source: _Source, geometry: Geometry, begin: int, end: int, segment: Segment, to: Pointer
 ) -> None:
     group, channels = segment.channel // source.group_channels, segment.channels
     if state.located[0] != group:
@@ -197,13 +213,13 @@ def _sample(
 
 @kernel
 def _input_gradients(
-    task: Any,
-    planes: Any,
-    shares: Any,
-    grads: Any,
-    packed: Any,
-    segments: Any,
-    bundles: Any,
+    task: Task,
+    planes: View,
+    shares: View,
+    grads: View,
+    packed: View,
+    segments: Pointer[Segment],
+    bundles: Pointer[Pair],
     source: _Source,
     geometry: Geometry,
     groups: int,
@@ -226,11 +242,11 @@ def _input_gradients(
             _locate(state.points, source, geometry, position, position + rows, channel // source.group_channels)
             for number in range(first, stop):
                 segment = segments[number]
-                width, left = padded(segment.channels, real), at(grads, position, segment.group * filters)
+                width, left = padded_width(segment.channels, real), at(grads, position, segment.group * filters)
                 sums = slab + (segment.channel - channel - image * pixels * channels)
                 for tap in range(taps):
-                    multiply(products, left, grads.strides, at(packed, number, tap), rows, filters, width, False)
-                    slopes = shares[image, bundle, tap]
+                    matmul(products, left, grads.strides, at(packed, number, tap), rows, filters, width, False)
+                    slopes = subview(shares, image, bundle, tap)
                     for row in range(rows):
                         point, product = state.points[row * taps + tap], products + row * width
                         by_y, by_x, by_scale = _return_point(point, product, sums, channels, source, state, segment)
@@ -242,8 +258,8 @@ def _input_gradients(
 
 @inline
 def _return_point(
-    point: _Point, grad: Any, sums: Any, stride: int, source: _Source, state: _State, segment: Segment
-) -> tuple[Any, Any, Any]:
+    point: _Point, grad: Pointer, sums: Pointer, stride: int, source: _Source, state: _State, segment: Segment
+) -> tuple[Scalar, Scalar, Scalar]:
     """Add a sample's gradient to its corners' sums, and return its derivatives in y, x and the mask."""
     real, lanes = grad.dtype, panel_lanes(grad.dtype)
     (c0, c1, c2, c3), (w0, w1, w2, w3) = point.corners, _weights(point)
@@ -268,7 +284,7 @@ def _return_point(
 
 
 @inline
-def _add_share(sums: Any, stride: int, corner: int, share: Any, weight: Any, count: int) -> None:
+def _add_share(sums: Pointer, stride: int, corner: int, share: Vector, weight: Scalar, count: int) -> None:
     if corner != _OUTSIDE:
         to = sums + corner * stride
         if count >= share.count:

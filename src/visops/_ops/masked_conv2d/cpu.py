@@ -1,21 +1,32 @@
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.grad import conv2d_input
 
-from ..._engines.convolution.cpu.filters import SEGMENT_CHANNELS, cut_channels, pack_transposed
+from ..._engines.convolution.cpu.filters import SEGMENT_CHANNELS, Segment, cut_channels, pack_transposed
 from ..._engines.convolution.cpu.positions import as_rows
 from ..._engines.convolution.cpu.tiles import Geometry, convolve, weight_gradients, window_corner
-from ..._runtime.cpu.clearing import clear
-from ..._runtime.cpu.copying import copy_matrix, fill
-from ..._runtime.cpu.functions import inline
-from ..._runtime.cpu.kernel import kernel
-from ..._runtime.cpu.matmul import multiply, padded
-from ..._runtime.cpu.simd import lanes_for, load, maximum, minimum, one_register, store
-from ..._runtime.cpu.task import scratch
-from ..._runtime.cpu.views import at
+from ..._runtime.cpu.language import (
+    Pointer,
+    Task,
+    View,
+    at,
+    clear,
+    copy_matrix,
+    fill,
+    inline,
+    kernel,
+    lanes_for,
+    load,
+    matmul,
+    maximum,
+    minimum,
+    one_register,
+    padded_width,
+    scratch,
+    store,
+)
 from ..._runtime.dispatch.schema import Call
 from .cpu_windows import windows
 
@@ -43,9 +54,8 @@ def masked_conv2d_backward_input(call: Call) -> None:
     positions = _selected(mask)
     if _dense_is_faster(len(positions) / mask.numel(), weight, groups):
         selected = _keep_selected(torch.empty_like(grad_output), grad_output, mask)
-        grad_features.copy_(
-            conv2d_input(grad_features.shape, weight, selected, call.stride, call.padding, call.dilation, groups)
-        )
+        dense = conv2d_input(grad_features.shape, weight, selected, call.stride, call.padding, call.dilation, groups)
+        grad_features.copy_(dense)
         if _is_finite(grad_features):
             return
     images, channels, height, width = grad_features.shape
@@ -59,15 +69,8 @@ def masked_conv2d_backward_input(call: Call) -> None:
 def masked_conv2d_backward_weight(call: Call) -> None:
     positions = _selected(call.mask)
     geometry = Geometry.of(call, call.features.shape[2:], call.mask.shape[1:], call.kernel_size)
-    weight_gradients(
-        call.grad_weight,
-        call.grad_bias,
-        call.grad_output,
-        positions,
-        windows(call.features, positions),
-        geometry,
-        call.groups,
-    )
+    sampler = windows(call.features, positions)
+    weight_gradients(call.grad_weight, call.grad_bias, call.grad_output, positions, sampler, geometry, call.groups)
 
 
 def _selected(mask: Tensor) -> Tensor:
@@ -111,12 +114,12 @@ def _dense_is_faster(share: float, weight: Tensor, groups: int) -> bool:
 
 @kernel
 def _input_gradient(
-    task: Any,
-    planes: Any,
-    grads: Any,
-    positions: Any,
-    packed: Any,
-    segments: Any,
+    task: Task,
+    planes: View,
+    grads: View,
+    positions: View[int],
+    packed: View,
+    segments: Pointer[Segment],
     geometry: Geometry,
     groups: int,
     bands: int,
@@ -128,13 +131,11 @@ def _input_gradient(
     for item in task:
         number, image, band = item // bands // images, item // bands % images, item % bands
         segment, top, bottom = segments[number], band * height // bands, (band + 1) * height // bands
-        channels, pixels = padded(segment.channels, real), (bottom - top) * width
+        channels, pixels = padded_width(segment.channels, real), (bottom - top) * width
         fill(slab, pixels * channels, 0)
         for u in range(geometry.kernel[0]):
-            first, stop = (
-                _first_reaching(positions, geometry, image, u, top),
-                _first_reaching(positions, geometry, image, u, bottom),
-            )
+            first = _first_reaching(positions, geometry, image, u, top)
+            stop = _first_reaching(positions, geometry, image, u, bottom)
             for begin in range(first, stop, _TILE_ROWS):
                 rows, left = minimum(_TILE_ROWS, stop - begin), at(grads, begin, segment.group * filters)
                 for row in range(rows):
@@ -142,7 +143,7 @@ def _input_gradient(
                 # A pixel's earlier positions reach it by later taps, so this order is the same however tiles fall.
                 for v in range(geometry.kernel[1] - 1, -1, -1):
                     right = at(packed, number, u * geometry.kernel[1] + v)
-                    multiply(shares, left, grads.strides, right, rows, filters, channels, False)
+                    matmul(shares, left, grads.strides, right, rows, filters, channels, False)
                     for row in range(rows):
                         y, x = corners[row][0] + u * geometry.dilation[0], corners[row][1] + v * geometry.dilation[1]
                         if 0 <= x < width:
@@ -152,7 +153,7 @@ def _input_gradient(
 
 
 @inline
-def _first_reaching(positions: Any, geometry: Geometry, image: int, u: int, y: int) -> int:
+def _first_reaching(positions: View[int], geometry: Geometry, image: int, u: int, y: int) -> int:
     """The first of an image's selected positions whose kernel row `u` lies on input row `y` or below."""
     output_row = -((u * geometry.dilation[0] - geometry.padding[0] - y) // geometry.stride[0])
     wanted = (image * geometry.output[0] + minimum(maximum(output_row, 0), geometry.output[0])) * geometry.output[1]
@@ -164,7 +165,7 @@ def _first_reaching(positions: Any, geometry: Geometry, image: int, u: int, y: i
 
 
 @inline
-def _add(sums: Any, values: Any, count: int) -> None:
+def _add(sums: Pointer, values: Pointer, count: int) -> None:
     lanes = one_register(sums.dtype)
     for i in range(0, count, lanes.count):
         store(sums + i, load(sums + i, lanes) + load(values + i, lanes))

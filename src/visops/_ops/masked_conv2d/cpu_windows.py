@@ -4,18 +4,30 @@ A channels-last map is read in place. From any other, a tile's windows are first
 one register's width, and only the strips that they touch.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
 from ..._engines.convolution.cpu.filters import SEGMENT_CHANNELS, Segment
 from ..._engines.convolution.cpu.tiles import Geometry, Sampler, window_corner
-from ..._runtime.cpu.copying import copy_matrix, copy_run, fill
-from ..._runtime.cpu.functions import inline, routine
-from ..._runtime.cpu.matmul import panel_lanes
-from ..._runtime.cpu.simd import maximum, minimum, one_register
-from ..._runtime.cpu.task import scratch
-from ..._runtime.cpu.views import at, prefetch
+from ..._runtime.cpu.language import (
+    Pointer,
+    Task,
+    View,
+    as_view,
+    at,
+    copy_matrix,
+    copy_run,
+    fill,
+    inline,
+    maximum,
+    minimum,
+    noinline,
+    one_register,
+    panel_lanes,
+    prefetch,
+    scratch,
+)
 
 _PADDING = -1
 # Selected positions are scattered, which the hardware prefetcher cannot follow.
@@ -23,38 +35,38 @@ _POINTS_AHEAD = 12
 
 
 class _Source(NamedTuple):
-    planes: Any  # (N, C, H * W)
-    positions: Any
+    planes: View  # (N, C, H * W)
+    positions: View[int]
 
 
 class _State(NamedTuple):
-    places: Any  # For each row and tap: its pixel's offset in the map, or its number in the slab.
-    slots: Any  # For each strip of each image: its number in the slab, or -1.
-    strips: Any  # The touched strips, in rising order, and then -1.
-    slab: Any
+    places: Pointer[int]  # For each row and tap: its pixel's offset in the map, or its number in the slab.
+    slots: Pointer[int]  # For each strip of each image: its number in the slab, or -1.
+    strips: Pointer[int]  # The touched strips, in rising order, and then -1.
+    slab: Pointer
 
 
 def windows(features: Tensor, positions: Tensor) -> Sampler:
-    return Sampler(_start, _aim, _sample, _Source(features.flatten(2), positions))
+    return Sampler(_start, _aim, _sample, _Source(as_view(features.flatten(2)), as_view(positions)))
 
 
 @inline
-def _strip_size(planes: Any) -> int:
+def _strip_size(planes: View) -> int:
     return one_register(planes.dtype).count
 
 
 @inline
-def _strips_per_image(planes: Any) -> int:
+def _strips_per_image(planes: View) -> int:
     return (planes.shape[2] + _strip_size(planes) - 1) // _strip_size(planes)
 
 
 @inline
-def _in_place(planes: Any) -> bool:
+def _in_place(planes: View) -> bool:
     return planes.strides[1] == 1
 
 
 @inline
-def _start(task: Any, source: _Source, geometry: Geometry, rows: int) -> _State:
+def _start(task: Task, source: _Source, geometry: Geometry, rows: int) -> _State:
     planes, points = source.planes, rows * geometry.kernel[0] * geometry.kernel[1]
     strips = 0 if _in_place(planes) else planes.shape[0] * _strips_per_image(planes)
     slots, touched = scratch(task, 0, strips), minimum(strips, points)
@@ -63,7 +75,7 @@ def _start(task: Any, source: _Source, geometry: Geometry, rows: int) -> _State:
     return _State(scratch(task, 0, points), slots, scratch(task, 0, touched + 1), slab)
 
 
-@routine
+@noinline
 def _aim(state: _State, source: _Source, geometry: Geometry, begin: int, end: int) -> None:
     (places, slots, strips, _), planes, (height, width) = state, source.planes, geometry.input
     size = _strip_size(planes)
@@ -99,9 +111,9 @@ def _aim(state: _State, source: _Source, geometry: Geometry, begin: int, end: in
         slots[strips[slot]] = -1
 
 
-@routine
+@noinline
 def _sample(
-    state: _State, source: _Source, geometry: Geometry, begin: int, end: int, segment: Segment, to: Any
+    state: _State, source: _Source, geometry: Geometry, begin: int, end: int, segment: Segment, to: Pointer
 ) -> None:
     planes, channels = source.planes, segment.channels
     origin, stride = at(planes, 0, segment.channel), 1
@@ -118,7 +130,7 @@ def _sample(
 
 
 @inline
-def _transpose_strips(state: _State, planes: Any, segment: Segment) -> None:
+def _transpose_strips(state: _State, planes: View, segment: Segment) -> None:
     size, per_image, slot = _strip_size(planes), _strips_per_image(planes), 0
     while state.strips[slot] >= 0:
         image, strip = divmod(state.strips[slot], per_image)

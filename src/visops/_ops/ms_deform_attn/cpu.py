@@ -5,20 +5,40 @@ small table, from which each query then reads pixels with one channel in each la
 """
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from numba import int32, int64
 from torch import Tensor
 
 from ..._runtime import memory
-from ..._runtime.cpu.clearing import clear
-from ..._runtime.cpu.copying import copy_matrix, fill
-from ..._runtime.cpu.functions import inline
-from ..._runtime.cpu.kernel import kernel
-from ..._runtime.cpu.simd import cast, floor, fma, lanes_for, load, minimum, splat, store, total, where
-from ..._runtime.cpu.task import scratch
-from ..._runtime.cpu.views import at, prefetch
+from ..._runtime.cpu.language import (
+    Lanes,
+    Mask,
+    Pointer,
+    Task,
+    Vector,
+    View,
+    at,
+    cast,
+    clear,
+    copy_matrix,
+    fill,
+    floor,
+    fma,
+    inline,
+    int32,
+    int64,
+    kernel,
+    lanes_for,
+    load,
+    minimum,
+    prefetch,
+    scratch,
+    splat,
+    store,
+    total,
+    where,
+)
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
 from .levels import check_levels
@@ -32,10 +52,10 @@ _POINTS_TO_PACK = 4
 class _Points(NamedTuple):
     """Where to sample, with one row of ``levels * per_level`` points for each image, query and head."""
 
-    shapes: Any
-    starts: Any
-    locations: Any
-    weights: Any
+    shapes: View[int]
+    starts: View[int]
+    locations: View
+    weights: View
     per_level: int
 
 
@@ -61,14 +81,13 @@ def ms_deform_attn_backward(call: Call) -> None:
     parts = levels if batch * heads < 2 * torch.get_num_threads() and _are_disjoint(shapes, starts) else 1
     gradients = sums, call.grad_locations.flatten(3), call.grad_weights.flatten(3)
     grads = call.grad_output.contiguous().unflatten(2, value.shape[2:])
-    _differentiate(
-        batch * heads * parts, gradients, grads, _packed(value, points), points, parts, *_lanes(value, call.locations)
-    )
+    lanes = _lanes(value, call.locations)
+    _differentiate(batch * heads * parts, gradients, grads, _packed(value, points), points, parts, *lanes)
     if not in_place:
         grad_value.copy_(sums)
 
 
-def _lanes(value: Tensor, locations: Tensor) -> tuple[Any, Any]:
+def _lanes(value: Tensor, locations: Tensor) -> tuple[Lanes, Lanes]:
     """The vectors of queries and of channels."""
     return lanes_for(torch.promote_types(value.dtype, locations.dtype)), lanes_for(value.dtype, 2)
 
@@ -107,14 +126,20 @@ class _Block(NamedTuple):
 class _Table(NamedTuple):
     """A block's geometry. Each field is a list of vectors, with one query in each lane."""
 
-    locations: Any  # x and y of each point
-    weights: Any  # one for each point
-    pixels: Any  # four for each point, -1 for a corner outside the level
-    factors: Any  # four for each point: the corner's bilinear weight times the point's
+    locations: Pointer  # x and y of each point
+    weights: Pointer  # one for each point
+    pixels: Pointer[int]  # four for each point, -1 for a corner outside the level
+    factors: Pointer  # four for each point: the corner's bilinear weight times the point's
+
+
+# A query's pixels and factors in a table, and the step from one corner to the next.
+_Corners = tuple[Pointer[int], Pointer, int]
+# A head's first pixel, and the stride between pixels.
+_Pixels = tuple[Pointer, int]
 
 
 @kernel
-def _attend(task: Any, output: Any, value: Any, points: _Points, parts: int, across: Any, lanes: Any) -> None:
+def _attend(task: Task, output: View, value: View, points: _Points, parts: int, across: Lanes, lanes: Lanes) -> None:
     _, queries, heads, channels = output.shape
     count = points.weights.shape[3]
     table = _new_table(task, count, across, lanes)
@@ -135,7 +160,9 @@ def _attend(task: Any, output: Any, value: Any, points: _Points, parts: int, acr
 
 
 @inline
-def _gather(to: Any, pixels: Any, stride: int, corners: Any, points: int, lanes: Any, limit: int) -> None:
+def _gather(
+    to: Pointer, pixels: Pointer, stride: int, corners: _Corners, points: int, lanes: Lanes, limit: int
+) -> None:
     # One sum for each corner of a point, so that the additions do not wait for each other.
     first = second = third = fourth = splat(lanes, 0)
     for corner in range(0, 4 * points, 4):
@@ -147,7 +174,7 @@ def _gather(to: Any, pixels: Any, stride: int, corners: Any, points: int, lanes:
 
 
 @inline
-def _add_corner(sums: Any, pixels: Any, stride: int, corners: Any, corner: int, limit: int) -> Any:
+def _add_corner(sums: Vector, pixels: Pointer, stride: int, corners: _Corners, corner: int, limit: int) -> Vector:
     indices, factors, step = corners
     pixel = indices[corner * step]
     return sums if pixel < 0 else fma(load(pixels + pixel * stride, sums.lanes, limit), factors[corner * step], sums)
@@ -155,7 +182,14 @@ def _add_corner(sums: Any, pixels: Any, stride: int, corners: Any, corner: int, 
 
 @kernel
 def _differentiate(
-    task: Any, gradients: Any, grad_output: Any, value: Any, points: _Points, parts: int, across: Any, lanes: Any
+    task: Task,
+    gradients: tuple[View, View, View],
+    grad_output: View,
+    value: View,
+    points: _Points,
+    parts: int,
+    across: Lanes,
+    lanes: Lanes,
 ) -> None:
     grad_value, grad_locations, grad_weights = gradients
     _, queries, heads, channels = grad_output.shape
@@ -185,7 +219,15 @@ def _differentiate(
 
 
 @inline
-def _scatter(grad_value: Any, value: Any, grads: Any, corners: Any, points: int, lanes: Any, limit: int) -> None:
+def _scatter(
+    grad_value: _Pixels,
+    value: _Pixels,
+    grads: Pointer,
+    corners: tuple[Pointer[int], Pointer, Pointer, int],
+    points: int,
+    lanes: Lanes,
+    limit: int,
+) -> None:
     """Add a query's gradient to each corner's, and its product with the corner's pixel to the corner's dot."""
     (sums, sums_stride), (pixels, stride), (indices, factors, dots, step) = grad_value, value, corners
     grad = load(grads, lanes, limit)
@@ -198,7 +240,7 @@ def _scatter(grad_value: Any, value: Any, grads: Any, corners: Any, points: int,
 
 
 @inline
-def _new_table(task: Any, points: int, across: Any, lanes: Any) -> _Table:
+def _new_table(task: Task, points: int, across: Lanes, lanes: Lanes) -> _Table:
     size = points * across.count
     locations, weights = scratch(task, across.dtype, 2 * size), scratch(task, across.dtype, size)
     # A short block leaves its last lanes as they were.
@@ -208,7 +250,7 @@ def _new_table(task: Any, points: int, across: Any, lanes: Any) -> _Table:
 
 
 @inline
-def _prefetch_query(rows: Any, points: _Points, block: _Block, lane: int) -> None:
+def _prefetch_query(rows: View, points: _Points, block: _Block, lane: int) -> None:
     """One head's rows lie too far apart for the processor to foresee. Two cache lines hold one of the usual size."""
     image, query, head = block.image, block.query + lane, block.head
     prefetch(at(points.weights, image, query, head, block.point))
@@ -218,31 +260,32 @@ def _prefetch_query(rows: Any, points: _Points, block: _Block, lane: int) -> Non
 
 
 @inline
-def _copy_in(to: Any, source: Any, per_point: int, block: _Block, across: Any) -> None:
+def _copy_in(to: Pointer, source: View, per_point: int, block: _Block, across: Lanes) -> None:
     start = at(source, block.image, block.query, block.head, per_point * block.point)
     strides = source.strides[1], source.strides[3]
     copy_matrix(to, (1, across.count), start, strides, block.queries, per_point * block.points)
 
 
 @inline
-def _copy_out(to: Any, source: Any, per_point: int, block: _Block, across: Any) -> None:
+def _copy_out(to: View, source: Pointer, per_point: int, block: _Block, across: Lanes) -> None:
     start = at(to, block.image, block.query, block.head, per_point * block.point)
     strides = to.strides[1], to.strides[3]
     copy_matrix(start, strides, source, (1, across.count), block.queries, per_point * block.points)
 
 
 @inline
-def _axis(locations: Any, length: int, across: Any) -> tuple[Any, Any, Any]:
+def _axis(locations: Pointer, length: int, across: Lanes) -> tuple[Vector, Vector, Mask]:
     """The pixel before each point, the distance from it, and whether the point is within the level's reach."""
-    coordinate = load(locations, across) * length - 0.5
-    near = (coordinate > -1) & (coordinate < length)
+    extent = across.dtype(length)
+    coordinate = load(locations, across) * extent - 0.5
+    near = (coordinate > -1) & (coordinate < extent)
     coordinate = where(near, coordinate, 0)
     # Only AVX-512 converts floats to int64 in one instruction.
     return cast(cast(floor(coordinate), int32), int64), coordinate - floor(coordinate), near
 
 
 @inline
-def _locate(table: _Table, points: _Points, block: _Block, across: Any) -> None:
+def _locate(table: _Table, points: _Points, block: _Block, across: Lanes) -> None:
     _copy_in(table.locations, points.locations, 2, block, across)
     _copy_in(table.weights, points.weights, 1, block, across)
     step = across.count
@@ -267,7 +310,7 @@ def _locate(table: _Table, points: _Points, block: _Block, across: Any) -> None:
 
 
 @inline
-def _differentiate_points(table: _Table, dots: Any, points: _Points, block: _Block, across: Any) -> None:
+def _differentiate_points(table: _Table, dots: Pointer, points: _Points, block: _Block, across: Lanes) -> None:
     """Replace the table's locations and weights with their gradients."""
     step = across.count
     for point in range(block.points):
@@ -281,6 +324,6 @@ def _differentiate_points(table: _Table, dots: Any, points: _Points, block: _Blo
         top, bottom = top_left * (1 - dx) + top_right * dx, bottom_left * (1 - dx) + bottom_right * dx
         x_slope = (top_right - top_left) * (1 - dy) + (bottom_right - bottom_left) * dy
         weight = where(near_x & near_y, load(table.weights + point * step, across), 0)
-        store(xs, x_slope * weight * width)
-        store(ys, (bottom - top) * weight * height)
+        store(xs, x_slope * weight * across.dtype(width))
+        store(ys, (bottom - top) * weight * across.dtype(height))
         store(table.weights + point * step, top * (1 - dy) + bottom * dy)

@@ -9,24 +9,11 @@ _NAME = "multilevel_roi_align"
 
 def multilevel_roi_align(call: Call) -> None:
     pyramid = list(map(Level, call.features, call.spatial_scales))
-    pool(
-        _NAME,
-        [call.output],
-        pyramid,
-        call.rois,
-        average_rule(call.sampling_ratio, call.aligned),
-        weighted_sum,
-        call.levels,
-    )
+    rule = average_rule(call.sampling_ratio, call.aligned)
+    pool(_NAME, [call.output], pyramid, call.rois, rule, weighted_sum, call.levels)
 
 
 def multilevel_roi_align_backward(call: Call) -> None:
     pyramid = list(map(Level, call.output, call.spatial_scales))
-    spread(
-        _NAME,
-        pyramid,
-        call.grad_output,
-        call.rois,
-        average_rule(call.sampling_ratio, call.aligned),
-        choices=call.levels,
-    )
+    rule = average_rule(call.sampling_ratio, call.aligned)
+    spread(_NAME, pyramid, call.grad_output, call.rois, rule, choices=call.levels)

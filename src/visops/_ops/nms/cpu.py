@@ -1,23 +1,40 @@
 """The NMS family on the CPU. Each step depends on the last, so a call is one item, on one thread."""
 
-from typing import Any
+import math
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ..._runtime.cpu.copying import fill
-from ..._runtime.cpu.elementary import exp_of_negative
-from ..._runtime.cpu.functions import inline, routine
-from ..._runtime.cpu.kernel import kernel
-from ..._runtime.cpu.launch import Launch
-from ..._runtime.cpu.simd import bits, lanes_for, load, splat, store, trailing_zeros, where
-from ..._runtime.cpu.sorting import falling_key, sort_by_key
-from ..._runtime.cpu.task import scratch
-from ..._runtime.cpu.views import at
+from ..._runtime.cpu.language import (
+    Lanes,
+    Launch,
+    Pointer,
+    Scalar,
+    Task,
+    View,
+    at,
+    descending_key,
+    exp_of_negative,
+    fill,
+    inline,
+    int64,
+    kernel,
+    lanes_for,
+    load,
+    mask_bits,
+    noinline,
+    scratch,
+    sort_by_key,
+    splat,
+    store,
+    trailing_zeros,
+    uint8,
+    where,
+)
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
-from .cpu_boxes import Table, clear, get_row, iou, new_table, read_box, set_row, whole_vectors
+from .cpu_boxes import Box, Table, clear_rows, get_row, iou, new_table, read_box, set_row, whole_vectors
 from .cpu_greedy import new_buckets, suppress
 
 _NO_LABELS = torch.empty(0, dtype=torch.int64, device="cpu")
@@ -25,19 +42,19 @@ _NAIVE, _LINEAR, _GAUSSIAN = range(3)
 _METHODS = {"naive": _NAIVE, "linear": _LINEAR, "gaussian": _GAUSSIAN}
 
 
+class _Decay(NamedTuple):
+    method: int
+    threshold: float
+    sigma: float
+    min_score: float
+
+
 def nms(call: Call) -> Launch:
-    labels = call.labels
-    count = call.scores.shape[0]
-    settings = (
-        float(call.iou_threshold),
-        call.offset,
-        float(call.score_threshold),
-        call.max_num if 0 < call.max_num < count else count,
-    )
-    labels = _NO_LABELS if labels is None else labels
-    return _nms(
-        1, call.indices, _widened(call.boxes), _widened(call.scores), labels, *settings, lanes_for(call.boxes.dtype)
-    )
+    boxes, scores, count = _widened(call.boxes), _widened(call.scores), call.scores.shape[0]
+    labels = _NO_LABELS if call.labels is None else call.labels
+    most = call.max_num if 0 < call.max_num < count else count
+    settings = float(call.iou_threshold), call.offset, float(call.score_threshold), most
+    return _nms(1, call.indices, boxes, scores, labels, *settings, lanes_for(boxes.dtype))
 
 
 def soft_nms(call: Call) -> None:
@@ -45,15 +62,14 @@ def soft_nms(call: Call) -> None:
     dtype = sum_dtype(torch.promote_types(call.boxes.dtype, call.scores.dtype))
     decayed = call.scores.to(dtype, copy=True)
     labels = _NO_LABELS if labels is None else labels
-    decay = _METHODS[call.method], float(call.iou_threshold), float(call.sigma), float(call.min_score)
+    decay = _Decay(_METHODS[call.method], float(call.iou_threshold), float(call.sigma), float(call.min_score))
     _soft_nms(1, indices, decayed, call.boxes.to(dtype), labels, decay, call.offset, lanes_for(dtype))
     call.decayed_scores.copy_(decayed[indices].where(indices >= 0, 0))
 
 
 def nms_match(call: Call) -> None:
-    _nms_match(
-        1, call.indices, call.group_sizes, _widened(call.dets), float(call.iou_threshold), lanes_for(call.dets.dtype)
-    )
+    dets = _widened(call.dets)
+    _nms_match(1, call.indices, call.group_sizes, dets, float(call.iou_threshold), lanes_for(dets.dtype))
 
 
 def _widened(tensor: Tensor) -> Tensor:
@@ -63,26 +79,26 @@ def _widened(tensor: Tensor) -> Tensor:
 
 @kernel
 def _nms(
-    task: Any,
-    indices: Any,
-    boxes: Any,
-    scores: Any,
-    labels: Any,
+    task: Task,
+    indices: View[int],
+    boxes: View,
+    scores: View,
+    labels: View[int],
     threshold: float,
     offset: int,
     score_threshold: float,
     most: int,
-    lanes: Any,
+    lanes: Lanes,
 ) -> None:
     total, count = boxes.shape[0], 0
-    ranked, keep = at(indices), scratch(task, np.uint8, total)
+    ranked, keep = at(indices), scratch(task, uint8, total)
     for box in range(total):
         ranked[count], keep[box] = box, 0
         count += not score_threshold > 0 or scores[box] > scores.dtype(score_threshold)
     _sort_by_score(task, ranked, count, at(scores), scores.strides[0], total)
     by_class = ranked
     if labels.shape[0]:
-        by_class = scratch(task, np.int64, count)
+        by_class = scratch(task, int64, count)
         for i in range(count):
             by_class[i] = ranked[i]
         _sort_by_class(task, by_class, count, labels)
@@ -105,11 +121,18 @@ def _nms(
 
 @kernel
 def _soft_nms(
-    task: Any, indices: Any, scores: Any, boxes: Any, labels: Any, decay: Any, offset: int, lanes: Any
+    task: Task,
+    indices: View[int],
+    scores: View,
+    boxes: View,
+    labels: View[int],
+    decay: _Decay,
+    offset: int,
+    lanes: Lanes,
 ) -> None:
     """It lowers `scores` in place."""
-    total, margin, min_score = boxes.shape[0], lanes.dtype(offset), lanes.dtype(decay[3])
-    by_class, table = scratch(task, np.int64, total), new_table(task, total, lanes)
+    total, margin, min_score = boxes.shape[0], lanes.dtype(offset), lanes.dtype(decay.min_score)
+    by_class, table = scratch(task, int64, total), new_table(task, total, lanes)
     current, waiting = scratch(task, lanes.dtype, table.stride), scratch(task, lanes.dtype, table.stride)
     first = 0
     for box in range(total):
@@ -122,7 +145,7 @@ def _soft_nms(
         members = by_class + start
         size = _class_size(members, total - start, labels)
         rows = whole_vectors(size, lanes)
-        clear(table, rows)
+        clear_rows(table, rows)
         fill(current, rows, 0)
         fill(waiting, rows, 0)
         # The minimum applies from the second step of the whole call, which is the first of every other class.
@@ -149,17 +172,17 @@ def _soft_nms(
 
 
 @kernel
-def _nms_match(task: Any, indices: Any, sizes: Any, dets: Any, threshold: float, lanes: Any) -> None:
+def _nms_match(task: Task, indices: View[int], sizes: View[int], dets: View, threshold: float, lanes: Lanes) -> None:
     total, no_offset = dets.shape[0], lanes.dtype(0)
-    leaders, group_of, groups = new_table(task, total, lanes), scratch(task, np.int64, total), 0
-    clear(leaders, leaders.stride)
+    leaders, group_of, groups = new_table(task, total, lanes), scratch(task, int64, total), 0
+    clear_rows(leaders, leaders.stride)
     for index in range(total):
         indices[index], sizes[index] = index, 0
     _sort_by_score(task, at(indices), total, at(dets, 0, 4), dets.strides[0], total)
     for i in range(total):
         box, group = read_box(dets, indices[i], no_offset), groups
         for row in range(0, groups, lanes.count):
-            matches = bits(iou(leaders, row, box, no_offset, lanes) >= threshold)
+            matches = mask_bits(iou(leaders, row, box, no_offset, lanes) >= lanes.dtype(threshold))
             if matches:
                 group = row + trailing_zeros(matches)
                 break
@@ -172,24 +195,24 @@ def _nms_match(task: Any, indices: Any, sizes: Any, dets: Any, threshold: float,
 
 
 @inline
-def _sort_by_score(task: Any, indices: Any, count: int, scores: Any, stride: int, total: int) -> None:
-    keys = scratch(task, np.int64, total)
+def _sort_by_score(task: Task, indices: Pointer[int], count: int, scores: Pointer, stride: int, total: int) -> None:
+    keys = scratch(task, int64, total)
     for box in range(total):
-        keys[box] = falling_key(scores[box * stride])
+        keys[box] = descending_key(scores[box * stride])
     sort_by_key(task, indices, keys, count)
 
 
 @inline
-def _sort_by_class(task: Any, indices: Any, count: int, labels: Any) -> None:
+def _sort_by_class(task: Task, indices: Pointer[int], count: int, labels: View[int]) -> None:
     if labels.shape[0]:
-        keys = scratch(task, np.int64, labels.shape[0])
+        keys = scratch(task, int64, labels.shape[0])
         for box in range(labels.shape[0]):
             keys[box] = labels[box]
         sort_by_key(task, indices, keys, count)
 
 
 @inline
-def _class_size(indices: Any, count: int, labels: Any) -> int:
+def _class_size(indices: Pointer[int], count: int, labels: View[int]) -> int:
     """How many boxes at the start of a list are of one class."""
     size = 1 if labels.shape[0] else count
     while size < count and labels[indices[size]] == labels[indices[0]]:
@@ -198,16 +221,16 @@ def _class_size(indices: Any, count: int, labels: Any) -> int:
 
 
 @inline
-def _outranks(score: Any, other: Any) -> bool:
+def _outranks(score: Scalar, other: Scalar) -> bool:
     return other == other and not score <= other
 
 
 @inline
-def _best_waiting(scores: Any, waiting: Any, rows: int, lanes: Any) -> int:
+def _best_waiting(scores: Pointer, waiting: Pointer, rows: int, lanes: Lanes) -> int:
     """The first row with the highest score among those still waiting, or -1."""
-    best, highest = -1, lanes.dtype(np.nan)
+    best, highest = -1, lanes.dtype(math.nan)
     for first in range(0, rows, lanes.count):
-        better = bits((load(waiting + first, lanes) != 0) & ~(load(scores + first, lanes) <= highest))
+        better = mask_bits((load(waiting + first, lanes) != 0) & ~(load(scores + first, lanes) <= highest))
         while better:
             row = first + trailing_zeros(better)
             better &= better - 1
@@ -216,14 +239,15 @@ def _best_waiting(scores: Any, waiting: Any, rows: int, lanes: Any) -> int:
     return best
 
 
-@routine
+@noinline
 def _lower_scores(
-    scores: Any, waiting: Any, table: Table, rows: int, box: Any, decay: Any, offset: Any, lanes: Any
+    scores: Pointer, waiting: Pointer, table: Table, rows: int, box: Box, decay: _Decay, offset: Scalar, lanes: Lanes
 ) -> None:
-    method, threshold, sigma, min_score = decay
+    method, real = decay.method, lanes.dtype
+    threshold, sigma, min_score = real(decay.threshold), real(decay.sigma), real(decay.min_score)
     for row in range(0, rows, lanes.count):
         still_waiting = load(waiting + row, lanes)
-        if not bits(still_waiting != 0):
+        if not mask_bits(still_waiting != 0):
             continue
         overlaps = iou(table, row, box, offset, lanes)
         if method == _GAUSSIAN:

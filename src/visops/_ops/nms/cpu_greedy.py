@@ -5,15 +5,28 @@ by a box of its own: their bounds, with the smallest of their areas. No member o
 does, so one comparison rules out a whole bucket. With about ``sqrt(n)`` buckets the work grows as ``n^1.5``.
 """
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
-import numpy as np
-
-from ..._runtime.cpu.copying import fill
-from ..._runtime.cpu.functions import inline, routine
-from ..._runtime.cpu.simd import bits, maximum, minimum, trailing_zeros
-from ..._runtime.cpu.task import scratch
-from .cpu_boxes import Table, clear, get_row, iou, new_table, overlap, read_box, set_row, whole_vectors
+from ..._runtime.cpu.language import (
+    Lanes,
+    Pointer,
+    Scalar,
+    Task,
+    View,
+    fill,
+    float64,
+    inline,
+    int32,
+    int64,
+    mask_bits,
+    maximum,
+    minimum,
+    noinline,
+    scratch,
+    trailing_zeros,
+)
+from .cpu_boxes import Box, Table, clear_rows, get_row, iou, new_table, overlap, read_box, set_row, whole_vectors
 
 # Up to this many vectors of boxes, comparing with all that are kept is faster than dividing them.
 _UNDIVIDED_VECTORS = 64
@@ -24,31 +37,39 @@ _MOMENTS = 9
 
 
 class Buckets(NamedTuple):
-    of_box: Any
-    starts: Any  # A bucket's first row in `kept`.
-    ends: Any
+    of_box: Pointer[int]
+    starts: Pointer[int]  # A bucket's first row in `kept`.
+    ends: Pointer[int]
     kept: Table
     bounds: Table
-    moments: Any
+    moments: Pointer
 
 
 @inline
-def new_buckets(task: Any, boxes: int, lanes: Any) -> Buckets:
+def new_buckets(task: Task, boxes: int, lanes: Lanes) -> Buckets:
     """Room for any class of up to this many boxes."""
     count = 1 << _levels(boxes, lanes)
     return Buckets(
-        scratch(task, np.int32, boxes),
-        scratch(task, np.int64, count),
-        scratch(task, np.int64, count),
+        scratch(task, int32, boxes),
+        scratch(task, int64, count),
+        scratch(task, int64, count),
         new_table(task, boxes + count * lanes.count, lanes),
         new_table(task, count, lanes),
-        scratch(task, np.float64, count * _MOMENTS),
+        scratch(task, float64, count * _MOMENTS),
     )
 
 
 @inline
 def suppress(
-    keep: Any, boxes: Any, ranked: Any, count: int, buckets: Buckets, threshold: Any, offset: Any, most: int, lanes: Any
+    keep: Pointer[int],
+    boxes: View,
+    ranked: Pointer[int],
+    count: int,
+    buckets: Buckets,
+    threshold: Scalar,
+    offset: Scalar,
+    most: int,
+    lanes: Lanes,
 ) -> None:
     """Set `keep` for the first `most` survivors among the boxes whose indices are `ranked`."""
     levels, few = _levels(count, lanes), _FEW_VECTORS * lanes.count
@@ -61,18 +82,18 @@ def suppress(
     _sweep(keep, boxes, ranked, count, buckets, levels, threshold, offset, most, lanes)
 
 
-@routine
+@noinline
 def _sweep(
-    keep: Any,
-    boxes: Any,
-    ranked: Any,
+    keep: Pointer[int],
+    boxes: View,
+    ranked: Pointer[int],
     count: int,
     buckets: Buckets,
     levels: int,
-    threshold: Any,
-    offset: Any,
+    threshold: Scalar,
+    offset: Scalar,
     most: int,
-    lanes: Any,
+    lanes: Lanes,
 ) -> int:
     """Suppress with ``2 ** levels`` buckets, and return the number of survivors."""
     _divide(buckets, boxes, ranked, count, levels, offset)
@@ -95,7 +116,7 @@ def _sweep(
 
 
 @inline
-def _levels(boxes: int, lanes: Any) -> int:
+def _levels(boxes: int, lanes: Lanes) -> int:
     levels = 0
     while boxes > _UNDIVIDED_VECTORS * lanes.count and 1 << 2 * levels < boxes:
         levels += 1
@@ -103,13 +124,13 @@ def _levels(boxes: int, lanes: Any) -> int:
 
 
 @inline
-def _can_overlap(box: Any, offset: Any) -> bool:
+def _can_overlap(box: Box, offset: Scalar) -> bool:
     x1, _, x2, _, area = box
-    return x2 - x1 + offset > 0 and 0 < area < np.inf
+    return x2 - x1 + offset > 0 and 0 < area < math.inf
 
 
 @inline
-def _divide(buckets: Buckets, boxes: Any, ranked: Any, count: int, levels: int, offset: Any) -> None:
+def _divide(buckets: Buckets, boxes: View, ranked: Pointer[int], count: int, levels: int, offset: Scalar) -> None:
     """Halve every bucket, `levels` times, at the mean of the coordinate that varies most in it."""
     of_box = buckets.of_box
     fill(of_box, count, 0)
@@ -122,7 +143,7 @@ def _divide(buckets: Buckets, boxes: Any, ranked: Any, count: int, levels: int, 
                 moments[8] += 1
                 for axis in range(4):
                     moments[axis] += boxes[ranked[i], axis]
-                    moments[4 + axis] += np.float64(boxes[ranked[i], axis]) * boxes[ranked[i], axis]
+                    moments[4 + axis] += float64(boxes[ranked[i], axis]) * boxes[ranked[i], axis]
         axes, means = buckets.starts, buckets.moments
         for bucket in range(1 << level):
             axes[bucket], means[bucket] = _widest_axis(buckets.moments + bucket * _MOMENTS)
@@ -132,7 +153,7 @@ def _divide(buckets: Buckets, boxes: Any, ranked: Any, count: int, levels: int, 
 
 
 @inline
-def _widest_axis(moments: Any) -> tuple[int, float]:
+def _widest_axis(moments: Pointer) -> tuple[int, float]:
     """Given four sums, four sums of squares and a count: the axis of the largest variance, and its mean."""
     widest, largest = 0, 0.0
     for axis in range(4):
@@ -143,7 +164,7 @@ def _widest_axis(moments: Any) -> tuple[int, float]:
 
 
 @inline
-def _make_room(buckets: Buckets, boxes: int, count: int, lanes: Any) -> None:
+def _make_room(buckets: Buckets, boxes: int, count: int, lanes: Lanes) -> None:
     sizes, row = buckets.ends, 0
     fill(sizes, count, 0)
     for i in range(boxes):
@@ -152,12 +173,12 @@ def _make_room(buckets: Buckets, boxes: int, count: int, lanes: Any) -> None:
         size = whole_vectors(sizes[bucket], lanes)
         buckets.starts[bucket] = buckets.ends[bucket] = row
         row += size
-    clear(buckets.kept, row)
-    clear(buckets.bounds, whole_vectors(count, lanes))
+    clear_rows(buckets.kept, row)
+    clear_rows(buckets.bounds, whole_vectors(count, lanes))
 
 
 @inline
-def _insert(buckets: Buckets, bucket: int, box: Any) -> None:
+def _insert(buckets: Buckets, bucket: int, box: Box) -> None:
     set_row(buckets.kept, buckets.ends[bucket], box)
     buckets.ends[bucket] += 1
     # An empty bucket's bounds are NaN, and give way to the second operands.
@@ -167,17 +188,17 @@ def _insert(buckets: Buckets, bucket: int, box: Any) -> None:
 
 
 @inline
-def _suppressed_by(buckets: Buckets, bucket: int, box: Any, threshold: Any, offset: Any, lanes: Any) -> bool:
+def _suppressed_by(buckets: Buckets, bucket: int, box: Box, threshold: Scalar, offset: Scalar, lanes: Lanes) -> bool:
     for row in range(buckets.starts[bucket], buckets.ends[bucket], lanes.count):
         close = _close(buckets.kept, row, box, threshold, offset, lanes)
-        if close and bits(iou(buckets.kept, row, box, offset, lanes) > threshold):
+        if close and mask_bits(iou(buckets.kept, row, box, offset, lanes) > threshold):
             return True
     return False
 
 
 @inline
 def _suppressed_elsewhere(
-    buckets: Buckets, count: int, home: int, box: Any, threshold: Any, offset: Any, lanes: Any
+    buckets: Buckets, count: int, home: int, box: Box, threshold: Scalar, offset: Scalar, lanes: Lanes
 ) -> bool:
     for first in range(0, count, lanes.count):
         close = _close(buckets.bounds, first, box, threshold, offset, lanes)
@@ -190,8 +211,8 @@ def _suppressed_elsewhere(
 
 
 @inline
-def _close(table: Table, row: int, box: Any, threshold: Any, offset: Any, lanes: Any) -> int:
+def _close(table: Table, row: int, box: Box, threshold: Scalar, offset: Scalar, lanes: Lanes) -> int:
     """A bit for each of a vector of rows whose IoU with the box may be above the threshold."""
     shared, union = overlap(table, row, box, offset, lanes)
     # A union is at least the box itself, which a bucket's bounds would not show.
-    return bits(shared > maximum(box[4], union) * (threshold * _MARGIN))
+    return mask_bits(shared > maximum(box[4], union) * (threshold * _MARGIN))

@@ -1,32 +1,53 @@
 """Precise RoI Pooling on the CPU. The weights are formed as the reference explains, without cancellation."""
 
-from typing import Any, NamedTuple
-
-from numba import float32
+from collections.abc import Callable
+from typing import NamedTuple
 
 from ..._engines.roi.boxes import check_images
 from ..._engines.roi.cpu.boxes import Axis, Box, Level, Rule, Span, clamped, scaled
 from ..._engines.roi.cpu.pooling import Job, Tap, Work, blank_tap, new_job, pool, tile_rows, visit_boxes, weighted_sum
 from ..._engines.roi.cpu.reading import Pixels, row_of, shifted
 from ..._engines.roi.cpu.spreading import read_bins, spread
-from ..._runtime.cpu.functions import inline, routine
-from ..._runtime.cpu.kernel import kernel
-from ..._runtime.cpu.launch import Launch
-from ..._runtime.cpu.simd import floor, fma, iota, load, maximum, minimum, one_register, splat, total, where
-from ..._runtime.cpu.task import scratch
+from ..._runtime.cpu.language import (
+    DType,
+    Lanes,
+    Launch,
+    Opaque,
+    Pointer,
+    Scalar,
+    Task,
+    Vector,
+    View,
+    as_tensor,
+    float32,
+    float64,
+    floor,
+    fma,
+    inline,
+    iota,
+    kernel,
+    load,
+    maximum,
+    minimum,
+    noinline,
+    one_register,
+    scratch,
+    splat,
+    subview,
+    total,
+    where,
+)
 from ..._runtime.dispatch.schema import Call
 
 
 def prroi_pool(call: Call) -> Launch:
-    rule = Rule(_frame, _plan, blank_tap, _weight_tap)
-    return pool("prroi_pool", [call.output], (Level(call.features, call.spatial_scale),), call.rois, rule, weighted_sum)
+    levels, rule = (Level(call.features, call.spatial_scale),), Rule(_frame, _plan, blank_tap, _weight_tap)
+    return pool("prroi_pool", [call.output], levels, call.rois, rule, weighted_sum)
 
 
 def prroi_pool_backward(call: Call) -> Launch:
-    rule = Rule(_frame, _plan, blank_tap, _weight_tap)
-    return spread(
-        "prroi_pool", (Level(call.output, call.spatial_scale),), call.grad_output, call.rois, rule, call.accumulate
-    )
+    levels, rule = (Level(call.output, call.spatial_scale),), Rule(_frame, _plan, blank_tap, _weight_tap)
+    return spread("prroi_pool", levels, call.grad_output, call.rois, rule, call.accumulate)
 
 
 def prroi_pool_backward_rois(call: Call) -> Launch | None:
@@ -35,13 +56,12 @@ def prroi_pool_backward_rois(call: Call) -> Launch | None:
         check_images("prroi_pool", rois, features.shape[0])
         grad_rois.zero_()
         return None
-    rule = Rule(_frame, _plan, _blank_slopes, _slope_tap)
+    levels, rule = (Level(features, call.spatial_scale),), Rule(_frame, _plan, _blank_slopes, _slope_tap)
     # Seven sums are live at once, so each has fewer registers than in the forward pass.
-    job, runs, groups = new_job(
-        (Level(features, call.spatial_scale),), rois, None, call.grad_output, rule, None, registers=2
-    )
-    direct = groups == 1 and grad_rois.dtype == job.rois.dtype
-    by_group = grad_rois[None] if direct else job.rois.new_empty((groups, *rois.shape))
+    job, runs, groups = new_job(levels, rois, None, call.grad_output, rule, None, registers=2)
+    coordinates = as_tensor(job.rois)
+    direct = groups == 1 and grad_rois.dtype == coordinates.dtype
+    by_group = grad_rois[None] if direct else coordinates.new_empty((groups, *rois.shape))
     launch = _box_gradients(runs * groups, by_group, call.grad_output.flatten(2), job)
     if launch.flagged:
         check_images("prroi_pool", rois, features.shape[0])
@@ -55,18 +75,22 @@ class _Slopes(NamedTuple):
     """A pixel's weight in a bin, and its derivatives in the box's two ends."""
 
     pixel: int
-    weight: Any
-    by_start: Any
-    by_end: Any
+    weight: Scalar
+    by_start: Scalar
+    by_end: Scalar
+
+
+# A sum for each of a box's coordinates.
+_Sums = tuple[Vector, Vector, Vector, Vector]
 
 
 @inline
-def _frame(low: Any, high: Any, scale: Any, settings: Any) -> tuple[Any, Any]:
+def _frame(low: Scalar, high: Scalar, scale: Scalar, settings: Opaque) -> tuple[Scalar, Scalar]:
     return scaled(low, scale), maximum(scaled(high, scale) - scaled(low, scale), 0)
 
 
 @inline
-def _blank_slopes(coordinate: Any, weight: Any) -> _Slopes:
+def _blank_slopes(coordinate: Scalar, weight: DType) -> _Slopes:
     return _Slopes(0, weight(0), weight(0), weight(0))
 
 
@@ -80,15 +104,16 @@ def _slope_tap(tap: _Slopes) -> tuple[_Slopes, bool]:
     return tap, tap.weight != 0
 
 
-@routine
-def _plan(axis: Axis, span: Span, bins: int, as_tap: Any) -> None:
+@noinline
+def _plan(axis: Axis, span: Span, bins: int, as_tap: Callable[[_Slopes], tuple[Tap | _Slopes, bool]]) -> None:
     starts, taps = axis
     real, weight, start, count = type(span.start), type(taps[0].weight), span.start, 0
     size, half = span.extent / real(bins), real(0.5)
     for i in range(bins):
         starts[i], number = count, real(i)
         edge = start + number * size
-        first, stop = clamped(floor(edge) - 1, span.low, span.high), clamped(edge + size + 3, span.low, span.high)
+        first = clamped(float64(floor(edge)) - 1, span.low, span.high)
+        stop = clamped(float64(edge + size) + 3, span.low, span.high)
         left, peak = _share(first - 1, start, size, number), _share(first, start, size, number)
         for pixel in range(first, stop if size > 0 else first):
             right = _share(pixel + 1, start, size, number)
@@ -106,30 +131,38 @@ def _plan(axis: Axis, span: Span, bins: int, as_tap: Any) -> None:
 
 
 @inline
-def _share(pixel: int, start: Any, size: Any, number: Any) -> Any:
+def _share(pixel: int, start: Scalar, size: Scalar, number: Scalar) -> Scalar:
     """The share of a bin that lies below a pixel."""
     return _unit((type(start)(pixel) - start) / size - number)
 
 
 @inline
-def _unit(value: Any) -> Any:
+def _unit(value: Scalar) -> Scalar:
     return minimum(maximum(value, 0), 1)
 
 
 @kernel
-def _box_gradients(task: Any, by_group: Any, grads: Any, job: Job) -> None:
+def _box_gradients(task: Task, by_group: View, grads: View, job: Job) -> None:
     bins = tile_rows(job.work.bins) * job.work.bins[1] + one_register(grads.dtype).count
     tile = scratch(task, grads.stored, bins * job.work.lanes.count)
     visit_boxes(task, job, _box_gradient, (by_group, grads, tile, float32(job.levels[0].scale)))
 
 
-@routine
+@noinline
 def _box_gradient(
-    state: Any, work: Work, box: Box, pixels: Pixels, rows: Axis, columns: Axis, group: int, channel: int, channels: int
+    state: tuple[View, View, Pointer, Scalar],
+    work: Work,
+    box: Box,
+    pixels: Pixels,
+    rows: Axis,
+    columns: Axis,
+    group: int,
+    channel: int,
+    channels: int,
 ) -> None:
     by_group, grads, tile, scale = state
     (height, width), lanes = work.bins, work.lanes
-    result = by_group[group, box.row]
+    result, of_box = subview(by_group, group, box.row), subview(grads, box.row)
     for corner in range(5):
         result[corner] = 0
     for block in range(group * work.group_channels - channel, channels if box.plane >= 0 else 0, lanes.count):
@@ -138,18 +171,20 @@ def _box_gradient(
         sums = zeros, zeros, zeros, zeros
         for top in range(0, height, tile_rows(work.bins)):
             bottom = minimum(top + tile_rows(work.bins), height)
-            source, stride = read_bins(grads[box.row], channel + lane, tile, top * width, bottom * width, lanes)
+            source, stride = read_bins(of_box, channel + lane, tile, top * width, bottom * width, lanes)
             for i in range(top, bottom):
                 for j in range(width):
                     grad = source + (i * width + j) * stride
                     sums = _add_bin(sums, shifted(pixels, lane), grad, rows, i, columns, j, lanes)
         for corner in range(4):
             # A last block that reaches back must not count its neighbour's channels again.
-            result[1 + corner] += scale * total(where(iota(lanes) >= block - lane, sums[corner], 0))
+            result[1 + corner] += scale * total(where(iota(lanes) >= lanes.dtype(block - lane), sums[corner], 0))
 
 
 @inline
-def _add_bin(sums: Any, pixels: Pixels, grad: Any, rows: Axis, i: int, columns: Axis, j: int, lanes: Any) -> Any:
+def _add_bin(
+    sums: _Sums, pixels: Pixels, grad: Pointer, rows: Axis, i: int, columns: Axis, j: int, lanes: Lanes
+) -> _Sums:
     by_x1, by_y1, by_x2, by_y2 = sums
     for row_tap in range(rows.starts[i], rows.starts[i + 1] if columns.starts[j] < columns.starts[j + 1] else 0):
         y = rows.taps[row_tap]

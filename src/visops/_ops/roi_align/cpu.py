@@ -1,67 +1,66 @@
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..._engines.roi.cpu.align import Settings, average_rule, bin_samples, frame, neighbours, sample_position
 from ..._engines.roi.cpu.boxes import Axis, Level, Rule, Span
-from ..._engines.roi.cpu.pooling import pool, weighted_sum
+from ..._engines.roi.cpu.pooling import Pooled, pool, weighted_sum
 from ..._engines.roi.cpu.reading import Pixels, row_of
 from ..._engines.roi.cpu.scattering import Plane, scatter
 from ..._engines.roi.cpu.spreading import spread
-from ..._runtime.cpu.functions import inline, routine
-from ..._runtime.cpu.launch import Launch
-from ..._runtime.cpu.simd import fma, load, retyped, splat, where
+from ..._runtime.cpu.language import (
+    DType,
+    Lanes,
+    Launch,
+    Pointer,
+    Scalar,
+    Vector,
+    View,
+    fma,
+    inline,
+    load,
+    noinline,
+    retyped,
+    splat,
+    where,
+)
 from ..._runtime.dispatch.schema import Call
 
 
 def roi_align(call: Call) -> Launch:
-    rule = average_rule(call.sampling_ratio, call.aligned)
-    return pool("roi_align", [call.output], (Level(call.input, call.spatial_scale),), call.rois, rule, weighted_sum)
+    levels, rule = (Level(call.input, call.spatial_scale),), average_rule(call.sampling_ratio, call.aligned)
+    return pool("roi_align", [call.output], levels, call.rois, rule, weighted_sum)
 
 
 def roi_align_backward(call: Call) -> Launch:
-    rule = average_rule(call.sampling_ratio, call.aligned)
-    return spread(
-        "roi_align", (Level(call.output, call.spatial_scale),), call.grad_output, call.rois, rule, call.accumulate
-    )
+    levels, rule = (Level(call.output, call.spatial_scale),), average_rule(call.sampling_ratio, call.aligned)
+    return spread("roi_align", levels, call.grad_output, call.rois, rule, call.accumulate)
 
 
 def roi_align_max(call: Call) -> Launch:
+    outputs, levels = [call.output, call.winner_y, call.winner_x], (Level(call.input, call.spatial_scale),)
     rule = Rule(frame, _plan_samples, _blank, Settings(call.sampling_ratio, int(call.aligned)), call.sampling_ratio)
-    return pool(
-        "roi_align",
-        [call.output, call.winner_y, call.winner_x],
-        (Level(call.input, call.spatial_scale),),
-        call.rois,
-        rule,
-        _largest_sample,
-    )
+    return pool("roi_align", outputs, levels, call.rois, rule, _largest_sample)
 
 
 def roi_align_max_backward(call: Call) -> Launch | None:
-    return scatter(
-        "roi_align",
-        call.output,
-        call.grad_output,
-        call.rois,
-        [call.winner_y, call.winner_x],
-        _add_at_winners,
-        call.accumulate,
-    )
+    winners = [call.winner_y, call.winner_x]
+    return scatter("roi_align", call.output, call.grad_output, call.rois, winners, _add_at_winners, call.accumulate)
 
 
 class _Neighbour(NamedTuple):
     """Each sample has two in a row: the pixel below it and the one above. Outside the map both weights are 0."""
 
     pixel: int
-    weight: Any
-    position: Any
+    weight: Scalar
+    position: Scalar
 
 
 @inline
-def _blank(coordinate: Any, weight: Any) -> _Neighbour:
+def _blank(coordinate: Scalar, weight: DType) -> _Neighbour:
     return _Neighbour(0, weight(0), coordinate)
 
 
-@routine
+@noinline
 def _plan_samples(axis: Axis, span: Span, bins: int, settings: Settings) -> None:
     starts, taps = axis
     weight, count = type(taps[0].weight), 0
@@ -83,8 +82,11 @@ def _plan_samples(axis: Axis, span: Span, bins: int, settings: Settings) -> None
 
 
 @inline
-def _largest_sample(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, lanes: Any, settings: Settings) -> Any:
-    coordinates = retyped(lanes, type(rows.taps[0].position))
+def _largest_sample(
+    pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, lanes: Lanes, settings: Settings
+) -> Pooled:
+    position: Scalar = rows.taps[0].position
+    coordinates = retyped(lanes, type(position))
     first_row, first_column = rows.starts[i], columns.starts[j]
     best, best_y, best_x = splat(lanes, 0), splat(coordinates, -1), splat(coordinates, -1)
     for row in range(first_row, rows.starts[i + 1], 2):
@@ -99,7 +101,7 @@ def _largest_sample(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, l
 
 
 @inline
-def _interpolate(pixels: Pixels, rows: Any, columns: Any, lanes: Any) -> Any:
+def _interpolate(pixels: Pixels, rows: Pointer[_Neighbour], columns: Pointer[_Neighbour], lanes: Lanes) -> Vector:
     value = splat(lanes, 0)
     for i in range(2):
         for j in range(2):
@@ -111,7 +113,7 @@ def _interpolate(pixels: Pixels, rows: Any, columns: Any, lanes: Any) -> Any:
 
 
 @inline
-def _add_at_winners(plane: Plane, grad: Any, winners: Any, index: Any) -> bool:
+def _add_at_winners(plane: Plane, grad: Scalar, winners: Sequence[View], index: tuple[int, int, int]) -> bool:
     (origin, stride, height, width), y, x = plane, winners[0][index], winners[1][index]
     real = origin.dtype
     if -1 <= y <= height and -1 <= x <= width and not (y == -1 and x == -1):

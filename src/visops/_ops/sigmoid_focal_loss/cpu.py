@@ -4,20 +4,43 @@ A tile's errors (the logits, negated at the targets) and factors are laid out fl
 are full however few the classes are. Tiles do not depend on the thread count, and so neither does a sum.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..._runtime import memory
-from ..._runtime.cpu.copying import copy_run, fill
-from ..._runtime.cpu.elementary import exp_of_negative, log1p_of_fraction
-from ..._runtime.cpu.functions import inline
-from ..._runtime.cpu.kernel import kernel
-from ..._runtime.cpu.simd import cast, fma, lanes_for, load, maximum, minimum, retyped, splat, store, total, where
-from ..._runtime.cpu.task import flag, scratch
-from ..._runtime.cpu.views import at, prefetch
+from ..._runtime.cpu.language import (
+    Lanes,
+    Pointer,
+    Task,
+    Vector,
+    View,
+    as_view,
+    at,
+    cast,
+    copy_run,
+    exp_of_negative,
+    fill,
+    flag,
+    float64,
+    fma,
+    inline,
+    kernel,
+    lanes_for,
+    load,
+    log1p_of_fraction,
+    maximum,
+    minimum,
+    prefetch,
+    retyped,
+    scratch,
+    splat,
+    store,
+    total,
+    where,
+)
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
 from .targets import check_targets, divisor
@@ -26,9 +49,9 @@ _TILE_ELEMENTS = 2048
 
 
 class _Problem(NamedTuple):
-    input: Any
-    target: Any
-    weight: Any  # Empty if there is none.
+    input: View
+    target: View[int]
+    weight: View  # Empty if there is none.
     gamma: float
     alpha: float
     tile_rows: int
@@ -51,9 +74,8 @@ def sigmoid_focal_loss_backward(call: Call) -> None:
     input = call.input
     problem, tiles = _describe(input, call.target, call.weight, call.gamma, call.alpha)
     scale = 1 / divisor(input, call.reduction)
-    if _backward(
-        tiles, call.output, call.grad_output.expand(input.shape), problem, scale, lanes_for(input.dtype)
-    ).flagged:
+    grads = call.grad_output.expand(input.shape)
+    if _backward(tiles, call.output, grads, problem, scale, lanes_for(input.dtype)).flagged:
         check_targets(call.target, input.shape[1])
 
 
@@ -62,18 +84,19 @@ def _describe(input: Tensor, target: Tensor, weight: Tensor | None, gamma: float
     dtype = sum_dtype(input.dtype)
     weight = input.new_empty(0, dtype=dtype) if weight is None else weight.to(dtype)
     tile_rows = max(1, _TILE_ELEMENTS // max(1, classes))
-    problem = _Problem(input, target, weight, float(gamma), float(alpha), tile_rows, torch.finfo(dtype).max)
+    settings = float(gamma), float(alpha), tile_rows, torch.finfo(dtype).max
+    problem = _Problem(as_view(input), as_view(target), as_view(weight), *settings)
     return problem, -(-rows // tile_rows)
 
 
 @kernel
-def _forward(task: Any, output: Any, sums: Any, problem: _Problem, elementwise: bool, lanes: Any) -> None:
+def _forward(task: Task, output: View, sums: View, problem: _Problem, elementwise: bool, lanes: Lanes) -> None:
     errors, factors = _new_tile(task, problem, lanes), _new_tile(task, problem, lanes)
     for tile in task:
         first, rows = _rows_of(tile, problem)
         start, count = first * problem.input.shape[1], rows * problem.input.shape[1]
         _lay_out(task, errors, factors, problem, first, rows, problem.alpha, 1 - problem.alpha, lanes)
-        partial_sums = splat(retyped(lanes, np.float64), 0)
+        partial_sums = splat(retyped(lanes, float64), 0)
         for i in range(0, count, lanes.count):
             prefetch(at(problem.input, first + rows) + i)
             _, _, focus, entropy = _terms(load(errors + i, lanes), problem)
@@ -81,32 +104,31 @@ def _forward(task: Any, output: Any, sums: Any, problem: _Problem, elementwise: 
             if elementwise:
                 _store_some(at(output) + start + i, losses, count - i)
             else:
-                partial_sums += cast(losses, np.float64)
+                partial_sums += cast(losses, float64)
         sums[tile] = total(partial_sums)
 
 
 @kernel
-def _backward(task: Any, grad_input: Any, grad_output: Any, problem: _Problem, scale: float, lanes: Any) -> None:
+def _backward(task: Task, grad_input: View, grad_output: View, problem: _Problem, scale: float, lanes: Lanes) -> None:
     errors, factors = _new_tile(task, problem, lanes), _new_tile(task, problem, lanes)
     grads = _new_tile(task, problem, lanes)
     for tile in task:
         first, rows = _rows_of(tile, problem)
         count = rows * problem.input.shape[1]
-        _lay_out(
-            task, errors, factors, problem, first, rows, -problem.alpha * scale, (1 - problem.alpha) * scale, lanes
-        )
+        positive, negative = -problem.alpha * scale, (1 - problem.alpha) * scale
+        _lay_out(task, errors, factors, problem, first, rows, positive, negative, lanes)
         _read_rows(grads, grad_output, first, rows, lanes)
         for i in range(0, count, lanes.count):
             prefetch(at(problem.input, first + rows) + i)
-            wrong, right, focus, entropy = _terms(minimum(problem.largest, load(errors + i, lanes)), problem)
-            slopes = focus * fma(right * entropy, problem.gamma, wrong)
-            _store_some(
-                at(grad_input, first) + i, slopes * load(factors + i, lanes) * load(grads + i, lanes), count - i
-            )
+            error = minimum(lanes.dtype(problem.largest), load(errors + i, lanes))
+            wrong, right, focus, entropy = _terms(error, problem)
+            slopes = focus * fma(right * entropy, lanes.dtype(problem.gamma), wrong)
+            to = at(grad_input, first) + i
+            _store_some(to, slopes * load(factors + i, lanes) * load(grads + i, lanes), count - i)
 
 
 @inline
-def _terms(error: Any, problem: _Problem) -> tuple[Any, Any, Any, Any]:
+def _terms(error: Vector, problem: _Problem) -> tuple[Vector, Vector, Vector, Vector]:
     """The probabilities of the wrong and the right answer, the first to the power gamma, and the cross entropy."""
     odds = exp_of_negative(-abs(error))
     likelier, logarithm = 1 / (odds + 1), log1p_of_fraction(odds)
@@ -114,12 +136,13 @@ def _terms(error: Any, problem: _Problem) -> tuple[Any, Any, Any, Any]:
     if problem.gamma == 2:
         focus = wrong * wrong
     else:
-        focus = exp_of_negative((maximum(-problem.largest, minimum(0, error)) - logarithm) * problem.gamma)
+        log_wrong = maximum(error.dtype(-problem.largest), minimum(0, error)) - logarithm
+        focus = exp_of_negative(log_wrong * error.dtype(problem.gamma))
     return wrong, right, focus, maximum(0, error) + logarithm
 
 
 @inline
-def _new_tile(task: Any, problem: _Problem, lanes: Any) -> Any:
+def _new_tile(task: Task, problem: _Problem, lanes: Lanes) -> Pointer:
     return scratch(task, lanes.dtype, problem.tile_rows * problem.input.shape[1] + lanes.count)
 
 
@@ -131,15 +154,15 @@ def _rows_of(tile: int, problem: _Problem) -> tuple[int, int]:
 
 @inline
 def _lay_out(
-    task: Any,
-    errors: Any,
-    factors: Any,
+    task: Task,
+    errors: Pointer,
+    factors: Pointer,
     problem: _Problem,
     first: int,
     rows: int,
     positive: float,
     negative: float,
-    lanes: Any,
+    lanes: Lanes,
 ) -> None:
     classes, weighted = problem.input.shape[1], problem.weight.shape[0] > 0
     _read_rows(errors, problem.input, first, rows, lanes)
@@ -158,7 +181,7 @@ def _lay_out(
 
 
 @inline
-def _read_rows(tile: Any, matrix: Any, first: int, rows: int, lanes: Any) -> None:
+def _read_rows(tile: Pointer, matrix: View, first: int, rows: int, lanes: Lanes) -> None:
     """Rows end to end, and then a vector of zeros."""
     columns, (row_stride, column_stride) = matrix.shape[1], matrix.strides
     if row_stride == columns and (column_stride == 1 or columns == 1):
@@ -176,7 +199,7 @@ def _read_rows(tile: Any, matrix: Any, first: int, rows: int, lanes: Any) -> Non
 
 
 @inline
-def _store_some(to: Any, vector: Any, count: int) -> None:
+def _store_some(to: Pointer, vector: Vector, count: int) -> None:
     if count >= vector.count:
         store(to, vector)
     else:

@@ -1,31 +1,39 @@
 """The shifts on the CPU. An item is one frame, or a piece of a large one, as lines along its innermost dimension."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..._runtime import memory
-from ..._runtime.cpu.copying import copy_run, fill
-from ..._runtime.cpu.functions import inline
-from ..._runtime.cpu.kernel import kernel
-from ..._runtime.cpu.launch import Launch
-from ..._runtime.cpu.simd import (
+from ..._runtime.cpu.language import (
+    Lanes,
+    Launch,
+    Pointer,
+    Scalar,
+    Task,
+    Vector,
+    View,
+    at,
+    copy_run,
+    fill,
     floor,
     fma,
+    inline,
     iota,
+    kernel,
     load,
     maximum,
     minimum,
     one_lane,
     one_register,
+    prefetch,
+    scratch,
     splat,
     store,
     total,
     where,
 )
-from ..._runtime.cpu.task import scratch
-from ..._runtime.cpu.views import at, prefetch
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec
 
@@ -76,15 +84,15 @@ class _Piece(NamedTuple):
 class _Source(NamedTuple):
     """Where one group's lines in one frame come from: `near` is the frame of the whole shift, `far` the one before."""
 
-    near: Any
-    far: Any
+    near: Pointer
+    far: Pointer
     has_near: bool
     has_far: bool
-    fraction: Any
+    fraction: Scalar
 
 
 @kernel
-def _shift(task: Any, output: Any, input: Any, shift: Any, sign: float, pieces: int) -> None:
+def _shift(task: Task, output: View, input: View, shift: View, sign: float, pieces: int) -> None:
     groups = shift.shape[1]
     sources = scratch(task, _Source(at(input), at(input), False, False, input.dtype(0)), groups)
     for item in task:
@@ -100,7 +108,7 @@ def _shift(task: Any, output: Any, input: Any, shift: Any, sign: float, pieces: 
 
 
 @kernel
-def _shift_gradient(task: Any, sums: Any, grad_output: Any, input: Any, shift: Any, pieces: int) -> None:
+def _shift_gradient(task: Task, sums: View, grad_output: View, input: View, shift: View, pieces: int) -> None:
     groups, zeros = shift.shape[1], splat(one_register(input.dtype), 0)
     sources = scratch(task, _Source(at(input), at(input), False, False, input.dtype(0)), groups)
     products = scratch(task, zeros, groups)
@@ -120,7 +128,7 @@ def _shift_gradient(task: Any, sums: Any, grad_output: Any, input: Any, shift: A
 
 
 @inline
-def _piece(item: int, pieces: int, leading: Any, other: Any, groups: int) -> _Piece:
+def _piece(item: int, pieces: int, leading: View, other: View, groups: int) -> _Piece:
     """Lines run along the innermost dimension of `leading`."""
     channels, pixels = leading.shape[2] // groups, leading.shape[3]
     (clip, frame), number = divmod(item // pieces, leading.shape[1]), item % pieces
@@ -136,19 +144,19 @@ def _piece(item: int, pieces: int, leading: Any, other: Any, groups: int) -> _Pi
 
 
 @inline
-def _corner(clips: Any, piece: _Piece, frame: int, group: int) -> Any:
+def _corner(clips: View, piece: _Piece, frame: int, group: int) -> Pointer:
     return at(clips, piece.clip, frame, group * piece.group_channels + piece.channel, piece.pixel)
 
 
 @inline
-def _strides(clips: Any, piece: _Piece) -> tuple[int, int]:
+def _strides(clips: View, piece: _Piece) -> tuple[int, int]:
     """The strides between lines and along them."""
     _, _, by_channel, by_pixel = clips.strides
     return (by_pixel, by_channel) if piece.along_channels else (by_channel, by_pixel)
 
 
 @inline
-def _source(input: Any, piece: _Piece, group: int, shift: float) -> _Source:
+def _source(input: View, piece: _Piece, group: int, shift: float) -> _Source:
     """A NaN shift has neither frame, and a NaN fraction."""
     frames = input.shape[1]
     bounded = minimum(maximum(shift, -frames - 1), frames)
@@ -159,19 +167,19 @@ def _source(input: Any, piece: _Piece, group: int, shift: float) -> _Source:
 
 
 @inline
-def _neighbours(source: _Source, offset: int, lanes: Any) -> tuple[Any, Any]:
+def _neighbours(source: _Source, offset: int, lanes: Lanes) -> tuple[Vector, Vector]:
     near = load(source.near + offset, lanes) if source.has_near else splat(lanes, 0)
     return near, load(source.far + offset, lanes) if source.has_far else splat(lanes, 0)
 
 
 @inline
-def _blended(source: _Source, offset: int, lanes: Any) -> Any:
+def _blended(source: _Source, offset: int, lanes: Lanes) -> Vector:
     near, far = _neighbours(source, offset, lanes)
-    return near if source.fraction == 0 else fma(far, source.fraction, near * (lanes.dtype(1) - source.fraction))
+    return near if source.fraction == 0 else fma(far, source.fraction, near * (1 - source.fraction))
 
 
 @inline
-def _write_line(to: Any, to_stride: int, source: _Source, offset: int, stride: int, count: int) -> None:
+def _write_line(to: Pointer, to_stride: int, source: _Source, offset: int, stride: int, count: int) -> None:
     lanes, consecutive = one_register(to.dtype), to_stride == 1 and stride == 1
     if consecutive and source.fraction == 0:
         if source.has_near:
@@ -187,7 +195,7 @@ def _write_line(to: Any, to_stride: int, source: _Source, offset: int, stride: i
 
 
 @inline
-def _slope_product(grads: Any, grad_stride: int, source: _Source, offset: int, stride: int, count: int) -> Any:
+def _slope_product(grads: Pointer, grad_stride: int, source: _Source, offset: int, stride: int, count: int) -> Vector:
     lanes = one_register(grads.dtype)
     whole = count & -lanes.count if grad_stride == 1 and stride == 1 else 0
     sums, rest = splat(lanes, 0), 0.0
@@ -197,4 +205,4 @@ def _slope_product(grads: Any, grad_stride: int, source: _Source, offset: int, s
     for i in range(whole, count):
         near, far = _neighbours(source, offset + i * stride, one_lane(grads.dtype))
         rest += (far - near)[0] * grads[i * grad_stride]
-    return where(iota(lanes) == 0, sums + rest, sums)
+    return where(iota(lanes) == 0, sums + lanes.dtype(rest), sums)

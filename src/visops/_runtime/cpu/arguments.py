@@ -8,45 +8,56 @@ and a list of one kind of them arrives as a pointer to its entries.
 import ctypes
 import functools
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias, TypeVar, cast
 
 import torch
-from numba import types
-from numba.core import registry
+from numba.core import registry, types
 from torch import Tensor
 from torch.nn import Parameter
 
 from .numbers import element_type
-from .simd import Lanes
-from .views import Pointer, View
+from .primitives import KernelError, NumbaType
+from .vectors import LanesType
+from .views import PointerType, ViewType
+
+Word: TypeAlias = int | float
+Table: TypeAlias = "ctypes.Array[ctypes.c_int64]"
+# These two are told apart by `type`, which is faster than `isinstance` and which mypy cannot follow.
+Argument: TypeAlias = Any
+# A class, a compile-time constant, or a tuple of a container's class and its members' kinds.
+Kind: TypeAlias = Any
+_Settings = TypeVar("_Settings", bound=tuple[Argument, ...])
 
 
-class Packed:
-    """A tuple without tensors, flattened once. Flattening is most of what a small launch costs."""
-
-    def __init__(self, settings: tuple[Any, ...]) -> None:
-        self.words: list[Any] = []
-        self.tables: list[Any] = []
+class _Flattened:
+    def __init__(self, settings: tuple[Argument, ...]) -> None:
+        self.words: list[Word] = []
+        self.tables: list[Table] = []
         self.kind = _intern(*flatten([settings], self.words, self.tables))
+
+
+def flattened(settings: _Settings) -> _Settings:
+    """A tuple without tensors, only for passing to kernels. Flattening it is most of what a small launch costs."""
+    return cast(_Settings, _Flattened(settings))
 
 
 class _Interned:
     """A kind that hashes at once."""
 
-    def __init__(self, kind: Any) -> None:
+    def __init__(self, kind: Kind) -> None:
         self.kind = kind
 
 
 _intern = functools.cache(_Interned)
 
 
-def flatten(arguments: Sequence[Any], words: list[Any], tables: list[Any]) -> tuple[Any, ...]:
+def flatten(arguments: Sequence[Argument], words: list[Word], tables: list[Table]) -> tuple[Kind, ...]:
     """Append the arguments' words, and return their kinds. `tables` keeps the lists' memory alive."""
-    kinds: list[Any] = []
+    kinds: list[Kind] = []
     for argument in arguments:
-        kind: Any = type(argument)
+        kind: Kind = type(argument)
         if kind is Tensor or kind is Parameter:
             strides = argument.stride()
             words.append(argument.data_ptr())
@@ -58,14 +69,14 @@ def flatten(arguments: Sequence[Any], words: list[Any], tables: list[Any]) -> tu
         elif argument is None:
             words.append(0)
             kind = None
-        elif kind is Packed:
+        elif kind is _Flattened:
             words += argument.words
             tables += argument.tables
             kind = argument.kind
         elif issubclass(kind, tuple):
             kind = (kind,) + flatten(argument, words, tables)  # noqa: RUF005
         elif kind is list:
-            entries: list[Any] = []
+            entries: list[Word] = []
             new_table, pack_into, kind = _table_format(flatten(argument, entries, tables))
             tables.append(table := new_table())
             pack_into(table, 0, *entries)
@@ -79,24 +90,14 @@ def flatten(arguments: Sequence[Any], words: list[Any], tables: list[Any]) -> tu
     return tuple(kinds)
 
 
-def expanded(kind: Any) -> Any:
-    """A kind with those of `Packed` arguments spelled out, as the functions below need it."""
+def expanded(kind: Kind) -> Kind:
+    """A kind with those of `flattened` arguments spelled out, as the functions below need it."""
     if isinstance(kind, _Interned):
         return expanded(kind.kind)
     return tuple(map(expanded, kind)) if isinstance(kind, tuple) else kind
 
 
-def parts(kind: Any) -> Iterator[Any]:
-    """What a kind is made of, with each tuple's length before its parts."""
-    if isinstance(kind, tuple):
-        yield len(kind)
-        for part in kind:
-            yield from parts(part)
-    else:
-        yield kind
-
-
-def word_format(kind: Any) -> str:
+def word_format(kind: Kind) -> str:
     """A `struct` format in which ``Q`` marks each address that leads to a tensor's data."""
     if not isinstance(kind, tuple):
         return "d" if kind is float else "q"
@@ -107,8 +108,8 @@ def word_format(kind: Any) -> str:
     return words if container is not list else "Q" if "Q" in words else "q"
 
 
-def numba_type(kind: Any) -> Any:
-    if isinstance(kind, Lanes):
+def numba_type(kind: Kind) -> NumbaType:
+    if isinstance(kind, LanesType):
         return kind
     if isinstance(kind, torch.dtype):
         return types.NumberClass(element_type(kind))
@@ -118,17 +119,18 @@ def numba_type(kind: Any) -> Any:
         return {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}[kind]
     container, *members = kind
     if container is Tensor:
-        return View(element_type(members[0]), members[1])
+        return ViewType(element_type(members[0]), members[1])
     if container is list:
-        return Pointer(numba_type(members[0]))
-    assert bool not in members, "a bool in a tuple does not fill a word"
+        return PointerType(numba_type(members[0]))
+    if bool in members:
+        raise KernelError("a bool in a tuple argument does not fill a word, so pass it as an int")
     return types.BaseTuple.from_types(
         list(map(numba_type, members)), container if hasattr(container, "_fields") else None
     )
 
 
 @functools.lru_cache(maxsize=256)
-def _table_format(kinds: tuple[Any, ...]) -> tuple[Any, Callable[..., None], Any]:
+def _table_format(kinds: tuple[Kind, ...]) -> tuple[type[Table], Callable[..., None], Kind]:
     """For a list with entries of these kinds: its buffer's type, the function that fills one, and its own kind."""
     (kind,) = set(kinds)
     layout = struct.Struct(word_format(kind) * len(kinds))

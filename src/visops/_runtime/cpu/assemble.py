@@ -1,24 +1,24 @@
 """From a kernel's Python function to an object file, and from that to an address."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from llvmlite import binding as llvm
 from llvmlite import ir
-from numba import types
-from numba.core import registry
+from numba.core import registry, types
 
 from . import target, task
-from .functions import lower_function
+from .lowering import Lowered, lower_function
 from .numbers import I64
+from .primitives import KernelError, NumbaType
+from .scratch import free_scratch
 
 _ENTRY = "visops_entry"
 _engines: list[llvm.ExecutionEngine] = []
 
 
-def object_code(function: Callable[..., None], arguments: Sequence[Any]) -> bytes:
+def object_code(function: Callable[..., None], arguments: Sequence[NumbaType]) -> bytes:
     """Compile ``function(task, *arguments)`` behind an entry point of ``(thread, unused, context)``."""
-    lowered = lower_function(function, (task.Task(), *arguments), "alwaysinline")
+    lowered = lower_function(function, (task.TaskType(), *arguments), "alwaysinline")
     module = llvm.parse_assembly(str(_entry_point(lowered, arguments)))
     for source in lowered.library.sources(set()):
         module.link_in(llvm.parse_assembly(source))
@@ -35,7 +35,8 @@ def object_code(function: Callable[..., None], arguments: Sequence[Any]) -> byte
     passes.getModulePassManager().run(module, passes)
     for callee in module.functions:
         # A process that finds the object in the cache has not loaded Numba's run-time library.
-        assert not (callee.is_declaration and callee.name.startswith(("numba_", "NRT_", "Py"))), callee.name
+        if callee.is_declaration and callee.name.startswith(("numba_", "NRT_", "Py")):
+            raise KernelError(f"{function.__qualname__} needs {callee.name} from Numba's run-time library")
     return machine.emit_object(module)
 
 
@@ -48,7 +49,7 @@ def load(code: bytes) -> int:
     return engine.get_function_address(_ENTRY)
 
 
-def _entry_point(lowered: Any, arguments: Sequence[Any]) -> ir.Module:
+def _entry_point(lowered: Lowered, arguments: Sequence[NumbaType]) -> ir.Module:
     context = registry.cpu_target.target_context
     module = lowered.library.create_ir_module(_ENTRY)
     entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64, I64, I64.as_pointer()]), _ENTRY)
@@ -70,9 +71,9 @@ def _entry_point(lowered: Any, arguments: Sequence[Any]) -> ir.Module:
             values.append(builder.load(builder.bitcast(address, value_type.as_pointer())))
             offset += context.get_abi_sizeof(value_type) // 8
 
-    status, _ = context.call_internal_no_propagate(builder, lowered.fndesc, lowered.signature, values)
+    status, _ = context.call_internal_no_propagate(builder, lowered.descriptor, lowered.signature, values)
     with builder.if_then(status.is_error, likely=False):
-        builder.store_atomic(I64(1), task.word(builder, shared, task.FAILED), "monotonic", 8)
-    task.free_scratch(builder, words)
+        builder.store_atomic(builder.sext(status.code, I64), task.word(builder, shared, task.FAILED), "monotonic", 8)
+    free_scratch(builder, words)
     builder.ret_void()
     return module

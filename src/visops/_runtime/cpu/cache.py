@@ -1,15 +1,11 @@
 """Compiled kernels on disk, one file each. Numba's own cache misses edits to callees and is not safe under races."""
 
-import ast
 import contextlib
-import functools
 import hashlib
-import importlib.util
 import os
 import stat
-import sys
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -53,18 +49,6 @@ def fetch(name: str, key: str, build: Callable[[], bytes]) -> bytes:
     return code
 
 
-def source_digest(modules: Iterable[str]) -> str:
-    """A digest of these modules and of all in their package that they import, however indirectly."""
-    digests: dict[str, str] = {}
-    pending = list(modules)
-    while pending:
-        name = pending.pop()
-        if name not in digests:
-            digests[name], imported = _read_module(name)
-            pending += imported
-    return str(sorted(digests.items()))
-
-
 def _save(path: Path, entry: bytes) -> None:
     draft = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -83,15 +67,3 @@ def _is_open_to_all(path: Path) -> bool:
 
 def _digest(key: str, code: bytes) -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
-
-
-@functools.cache
-def _read_module(name: str) -> tuple[str, list[str]]:
-    module = sys.modules[name]
-    source = module.__loader__.get_data(module.__file__)  # type: ignore[union-attr]
-    imported = []
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.ImportFrom) and node.level:
-            parent = importlib.util.resolve_name("." * node.level + (node.module or ""), module.__package__)
-            imported += [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
-    return hashlib.sha256(source).hexdigest(), [name for name in imported if name in sys.modules]

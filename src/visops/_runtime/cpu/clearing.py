@@ -1,13 +1,12 @@
 """Clearing a whole tensor."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
+from .annotations import Task, View
+from .arithmetic import minimum
 from .copying import fill
 from .kernel import kernel
-from .simd import minimum
 from .views import at
 
 _ITEM_BYTES = 1 << 16
@@ -27,7 +26,7 @@ def clear(tensor: Tensor) -> Tensor:
 
 
 @kernel
-def _clear(task: Any, memory: Any) -> None:
+def _clear(task: Task, memory: View[int]) -> None:
     for item in task:
         start = item * _ITEM_BYTES
         fill(at(memory, start), minimum(_ITEM_BYTES, memory.shape[0] - start), 0)

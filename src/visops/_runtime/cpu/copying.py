@@ -1,21 +1,27 @@
 """Filling and copying memory inside kernels."""
+# mypy: disable-error-code="empty-body"
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeVar
 
-from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, types
 
-from .functions import Emitted, inline, primitive, routine
-from .numbers import I64, Half
-from .simd import load, minimum, one_register, retyped, splat, store, transpose_square
-from .views import Pointer
+from .annotations import Element, Pointer
+from .arithmetic import minimum
+from .numbers import I64, Half, bit_width
+from .primitives import Builder, Context, Emitted, Value, primitive
+from .simd import load, splat, store, transpose_square
+from .subroutines import inline, noinline
+from .vectors import one_register, retyped
+from .views import PointerType
 
-# From here on the C library's routines win: they need not read the cache lines that they overwrite.
+_Number = TypeVar("_Number", int, float)
+# From here on the C library's functions win: they need not read the cache lines that they overwrite.
 _LONG_RUN = 1024
 
 
 @inline
-def fill(to: Any, count: int, value: Any) -> None:
+def fill(to: Pointer[_Number], count: int, value: _Number) -> None:
     lanes = one_register(to.dtype)
     if count < lanes.count:
         for i in range(count):
@@ -28,7 +34,7 @@ def fill(to: Any, count: int, value: Any) -> None:
 
 
 @inline
-def copy_run(to: Any, source: Any, count: int) -> None:
+def copy_run(to: Pointer[_Number], source: Pointer[_Number], count: int) -> None:
     """Copy consecutive elements, converting them. The last vector overlaps the one before instead of being masked."""
     to_bits, source_bits = _unconverted(to, source)
     lanes = retyped(one_register(source.dtype), source_bits.dtype)
@@ -41,8 +47,15 @@ def copy_run(to: Any, source: Any, count: int) -> None:
         store(to_bits + (count - lanes.count), load(source_bits + (count - lanes.count), lanes))
 
 
-@routine
-def copy_matrix(to: Any, to_strides: Any, source: Any, source_strides: Any, rows: int, columns: int) -> None:
+@noinline
+def copy_matrix(
+    to: Pointer[_Number],
+    to_strides: Sequence[int],
+    source: Pointer[_Number],
+    source_strides: Sequence[int],
+    rows: int,
+    columns: int,
+) -> None:
     """Copy a matrix between any two layouts, converting it. Strides are ``(between rows, between columns)``."""
     (to_row, to_column), (source_row, source_column) = to_strides, source_strides
     if source_row == 1 and rows > 1 and (source_column != 1 or columns == 1):
@@ -68,29 +81,40 @@ def copy_matrix(to: Any, to_strides: Any, source: Any, source_strides: Any, rows
                 to_bits[row * to_row + column * to_column] = source_bits[row * source_row + column * source_column]
 
 
-@primitive
-def _unconverted(to: Pointer, source: Pointer) -> Emitted:
-    """The two pointers, as integers' if they have the same half type, which then need not pass through float32."""
+def _as_integers_if_same_half(to: PointerType, source: PointerType) -> Emitted:
     same_half = to == source and isinstance(to.element, Half)
-    pair = types.BaseTuple.from_types([Pointer(types.int16)] * 2 if same_half else [to, source])
+    pair = types.BaseTuple.from_types([PointerType(types.int16)] * 2 if same_half else [to, source])
     return Emitted(pair, lambda context, builder, *pointers: context.make_tuple(builder, pair, pointers))
 
 
-@primitive
-def _copied_as_bytes(to: Pointer, source: Pointer, count: Any) -> Emitted:
-    """Copy, and return True, unless the elements need converting."""
+@primitive(_as_integers_if_same_half)
+def _unconverted(to: Pointer[Element], source: Pointer[Element]) -> tuple[Pointer[Element], Pointer[Element]]:
+    """The two pointers, as integers' if they have the same half type, which then need not pass through float32."""
 
-    def emit(context: Any, builder: Any, to_address: Any, source_address: Any, elements: Any) -> Any:
+
+def _memcpy(to: PointerType, source: PointerType, count: types.Integer) -> Emitted:
+    def emit(context: Context, builder: Builder, to_address: Value, source_address: Value, elements: Value) -> Value:
         if to == source:
-            cgutils.raw_memcpy(builder, to_address, source_address, elements, to.element.bitwidth // 8)
+            elements = context.cast(builder, elements, count, types.int64)
+            cgutils.raw_memcpy(builder, to_address, source_address, elements, bit_width(to.element) // 8)
         return cgutils.bool_t(to == source)
 
     return Emitted(types.boolean, emit)
 
 
-@primitive
-def _clear(to: Pointer, count: Any) -> Emitted:
-    def emit(context: Any, builder: Any, address: Any, elements: Any) -> None:
-        cgutils.memset(builder, address, builder.mul(elements, I64(to.element.bitwidth // 8)), 0)
+@primitive(_memcpy)
+def _copied_as_bytes(to: Pointer[Element], source: Pointer[Element], count: int) -> bool:
+    """Copy, and return True, unless the elements need converting."""
+
+
+def _memset(to: PointerType, count: types.Integer) -> Emitted:
+    def emit(context: Context, builder: Builder, address: Value, elements: Value) -> None:
+        elements = context.cast(builder, elements, count, types.int64)
+        cgutils.memset(builder, address, builder.mul(elements, I64(bit_width(to.element) // 8)), 0)
 
     return Emitted(types.none, emit)
+
+
+@primitive(_memset)
+def _clear(to: Pointer[Element], count: int) -> None:
+    """Write zeros."""

@@ -1,15 +1,18 @@
 """The exponential and the logarithm of vectors, to a few units in the last place. LLVM would call libm per lane."""
+# mypy: disable-error-code="empty-body"
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba.core import types
 
-from .functions import Emitted, inline, primitive
-from .numbers import call_llvm, constant
-from .simd import Vector, fma, maximum
+from .annotations import Pair, Vector
+from .arithmetic import fma, maximum
+from .numbers import bit_width, call_llvm, constant
+from .primitives import Builder, Context, Emitted, KernelError, Value, primitive
+from .subroutines import inline
+from .vectors import VectorType
 
 _LOG2_E = math.log2(math.e)
 # The first part has so few bits that its product with any exponent is exact.
@@ -17,12 +20,12 @@ _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469058e-4
 
 
 @inline
-def exp_of_negative(x: Any) -> Any:
+def exp_of_negative(x: Vector) -> Vector:
     """``exp(x)`` for ``x <= 0``. Results below the normal range are 0."""
     mantissa_bits, bias = _format(x)
-    x = maximum(-bias / _LOG2_E, x)
+    x = maximum(x.dtype(-bias / _LOG2_E), x)
     # Adding this rounds to a whole number, and leaves that plus the bias in the lowest bits.
-    rounder = 1.5 * (1 << mantissa_bits) + bias
+    rounder = x.dtype(1.5 * (1 << mantissa_bits) + bias)
     shifted = fma(x, _LOG2_E, rounder)
     exponent = shifted - rounder
     remainder = fma(exponent, -_LN2_LOW, fma(exponent, -_LN2_HIGH, x))
@@ -30,43 +33,59 @@ def exp_of_negative(x: Any) -> Any:
 
 
 @inline
-def log1p_of_fraction(x: Any) -> Any:
+def log1p_of_fraction(x: Vector) -> Vector:
     """``log(1 + x)`` for ``0 <= x <= 1``, as twice the inverse hyperbolic tangent of ``x / (2 + x)``."""
     ratio = x / (x + 2)
     return ratio * _atanh_series(ratio * ratio)
 
 
-_FORMATS = {32: (23, 127), 64: (52, 1023)}
+def _format_of(x: VectorType) -> Pair:
+    if not isinstance(x.element, types.Float):
+        raise KernelError("it takes a vector of floats")
+    return (23, 127) if x.element == types.float32 else (52, 1023)
 
 
-@primitive
-def _format(x: Vector) -> Emitted:
+def _format_constant(x: VectorType) -> Emitted:
+    result, numbers = types.UniTuple(types.int64, 2), _format_of(x)
+    return Emitted(result, lambda context, *_: ir.Constant(context.get_value_type(result), numbers))
+
+
+@primitive(_format_constant)
+def _format(x: Vector) -> Pair:
     """The number of mantissa bits, and the exponent's bias."""
-    result = types.UniTuple(types.int64, 2)
-    return Emitted(
-        result, lambda context, *_: ir.Constant(context.get_value_type(result), _FORMATS[x.element.bitwidth])
-    )
 
 
-@primitive
-def _low_bits_as_exponent(x: Vector) -> Emitted:
-    integers = ir.VectorType(ir.IntType(x.element.bitwidth), x.count)
-    places = constant(integers, _FORMATS[x.element.bitwidth][0])
+def _shift_past_mantissa(x: VectorType) -> Emitted:
+    integers = ir.VectorType(ir.IntType(bit_width(x.element)), x.count)
+    places = constant(integers, _format_of(x)[0])
     return Emitted(x, lambda _, builder, v: builder.bitcast(builder.shl(builder.bitcast(v, integers), places), v.type))
 
 
-@primitive
-def _exp_series(x: Vector) -> Emitted:
-    return _polynomial(x, [1 / math.factorial(power) for power in range(8 if x.element.bitwidth == 32 else 14)])
+@primitive(_shift_past_mantissa)
+def _low_bits_as_exponent(x: Vector) -> Vector:
+    """The power of two whose biased exponent is in the lowest bits."""
 
 
-@primitive
-def _atanh_series(square: Vector) -> Emitted:
-    return _polynomial(square, [2 / (2 * power + 1) for power in range(7 if square.element.bitwidth == 32 else 16)])
+def _exp_polynomial(x: VectorType) -> Emitted:
+    return _polynomial(x, [1 / math.factorial(power) for power in range(8 if x.element == types.float32 else 14)])
 
 
-def _polynomial(x: Vector, coefficients: Sequence[float]) -> Emitted:
-    def emit(context: Any, builder: Any, value: Any) -> Any:
+@primitive(_exp_polynomial)
+def _exp_series(x: Vector) -> Vector:
+    """``exp(x)`` for ``|x| <= log(2) / 2``."""
+
+
+def _atanh_polynomial(square: VectorType) -> Emitted:
+    return _polynomial(square, [2 / (2 * power + 1) for power in range(7 if square.element == types.float32 else 16)])
+
+
+@primitive(_atanh_polynomial)
+def _atanh_series(square: Vector) -> Vector:
+    """``2 * atanh(x) / x`` for ``|x| <= 1 / 3``, given the square of ``x``."""
+
+
+def _polynomial(x: VectorType, coefficients: Sequence[float]) -> Emitted:
+    def emit(context: Context, builder: Builder, value: Value) -> Value:
         result, *lower = (constant(value.type, coefficient) for coefficient in reversed(coefficients))
         for coefficient in lower:
             result = call_llvm(builder, "fmuladd", value.type, [result, value, coefficient], [value.type])

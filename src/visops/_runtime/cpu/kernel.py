@@ -3,17 +3,14 @@
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FunctionType
-from typing import Any
 
-import llvmlite
-import numba
 from numba.core import registry
 from numba.core.compiler_lock import global_compiler_lock
 
 from .. import forking
-from . import assemble, cache, target
-from .arguments import expanded, flatten, numba_type, parts, word_format
+from . import assemble, cache
+from .arguments import Argument, Kind, Table, Word, expanded, flatten, numba_type, word_format
+from .fingerprint import fingerprint
 from .launch import Code, Launch
 
 forking.wait_for(global_compiler_lock)
@@ -27,30 +24,25 @@ class Kernel:
 
     def __init__(self, function: Callable[..., None]) -> None:
         self._function = function
-        self._variants: dict[tuple[Any, ...], Code] = {}
+        self._variants: dict[tuple[Kind, ...], Code] = {}
 
-    def __call__(self, items: int, *arguments: Any) -> Launch:
-        words: list[Any] = []
-        tables: list[Any] = []
+    def __call__(self, items: int, *arguments: Argument) -> Launch:
+        words: list[Word] = []
+        tables: list[Table] = []
         kinds = flatten(arguments, words, tables)
         return Launch(self._variants.get(kinds) or self._compile(kinds), items, words, tables)
 
-    def _compile(self, kinds: tuple[Any, ...]) -> Code:
+    def _compile(self, kinds: tuple[Kind, ...]) -> Code:
         with forking.first_call:
             if kinds not in self._variants:
                 spelled_out = expanded(kinds)
-                pieces = list(parts((self._function, spelled_out)))
-                functions = [part for part in pieces if isinstance(part, FunctionType)]
-                names = [f"{part.__module__}.{part.__qualname__}" if part in functions else part for part in pieces]
-                sources = cache.source_digest([__name__, *(function.__module__ for function in functions)])
-                tools = numba.__version__, llvmlite.__version__, target.TRIPLE, target.CPU_NAME, target.FEATURES
-                key = str((names, sources, tools))
+                key = fingerprint(self._function, spelled_out)
                 code = cache.fetch(self._function.__name__.strip("_"), key, lambda: self._build(spelled_out))
                 words = "".join(map(word_format, spelled_out))
                 self._variants[kinds] = Code(self._function.__name__, assemble.load(code), words)
             return self._variants[kinds]
 
-    def _build(self, kinds: tuple[Any, ...]) -> bytes:
+    def _build(self, kinds: tuple[Kind, ...]) -> bytes:
         with global_compiler_lock, _collector_paused():
             registry.cpu_target.typing_context.refresh()
             registry.cpu_target.target_context.refresh()

@@ -6,7 +6,6 @@ import os
 import struct
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,6 +13,7 @@ from torch import Tensor
 from .. import forking
 from ..torch_internals import LIBRARY_PATH
 from . import task
+from .arguments import Table, Word
 
 # Part of PyTorch's stable C interface. It obeys torch.set_num_threads and starts no second pool.
 _torch_parallel_for = ctypes.CDLL(LIBRARY_PATH).torch_parallel_for
@@ -35,7 +35,7 @@ def _from_a_new_thread(*arguments: int) -> None:
         run.result()
 
 
-_parallel_for: Callable[..., Any] = _from_a_new_thread if forking.MAY_HAVE_DEAD_THREADS else _torch_parallel_for
+_parallel_for: Callable[..., object] = _from_a_new_thread if forking.MAY_HAVE_DEAD_THREADS else _torch_parallel_for
 
 
 class Code:
@@ -52,12 +52,12 @@ class Code:
 class Launch:
     """A kernel's run. `flagged` tells whether any thread called `flag`."""
 
-    def __init__(self, code: Code, items: int, words: list[Any], tables: list[Any]) -> None:
+    def __init__(self, code: Code, items: int, words: list[Word], tables: list[Table]) -> None:
         self._code, self._items, self._words, self._tables = code, items, words, tables
         self._threads = 1 if items == 1 else min(items, torch.get_num_threads())
         self.flagged = self._run(self._new_context())
 
-    def repeater(self, values: Sequence[Any]) -> Callable[[Sequence[Any]], bool] | None:
+    def repeater(self, values: Sequence[object]) -> Callable[[Sequence[Tensor]], bool] | None:
         """A function that runs the kernel again on other tensors in these places, and returns whether it was flagged.
 
         There is none unless each tensor that the kernel got starts at exactly one of `values`. A copy does not.
@@ -65,14 +65,14 @@ class Launch:
         starts = [value.data_ptr() if isinstance(value, Tensor) else None for value in values]
         places = []
         for slot in self._code.tensor_words:
-            if address := self._words[slot]:
+            if address := int(self._words[slot]):
                 if starts.count(address) != 1:
                     return None
                 places.append((task.HEADER_WORDS + slot, starts.index(address)))
         original = self._new_context()
         copy = type(original).from_buffer_copy
 
-        def repeat(others: Sequence[Any]) -> bool:
+        def repeat(others: Sequence[Tensor]) -> bool:
             context = copy(original)
             for slot, place in places:
                 context[slot] = others[place].data_ptr()
@@ -80,17 +80,25 @@ class Launch:
 
         return repeat
 
-    def _new_context(self) -> Any:
+    def _new_context(self) -> Table:
         counters = task.HEADER_WORDS + len(self._words) + task.COUNTER_WORDS
         context = (ctypes.c_int64 * (counters + self._threads * task.COUNTER_WORDS))()
         self._code.pack_into(context, 0, 0, 0, self._items, self._threads, counters, *self._words)
         return context
 
-    def _run(self, context: Any) -> bool:
+    def _run(self, context: Table) -> bool:
         if self._threads == 1:
             self._code.run_alone(None, None, context)
         elif self._threads:
             _parallel_for(0, self._threads, 1, self._code.address, ctypes.addressof(context))
         if context[task.FAILED]:
-            raise MemoryError(f"visops: {self._code.name} could not allocate its working memory")
+            raise _failure(self._code.name, context[task.FAILED])
         return context[task.FLAGGED] != 0
+
+
+def _failure(kernel: str, reason: int) -> Exception:
+    if reason == task.OUT_OF_MEMORY:
+        return MemoryError(f"visops: {kernel} could not allocate its working memory")
+    if reason == task.OVERRAN:
+        return RuntimeError(f"visops: {kernel} wrote outside its scratch memory")
+    return RuntimeError(f"visops: {kernel} failed one of Numba's checks, such as of a tuple's index or a range's step")

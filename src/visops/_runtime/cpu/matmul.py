@@ -3,14 +3,21 @@
 The right operand is packed in panels of `panel_lanes` columns, each stored row after row, with the last padded with
 zeros to whole registers. Every element is summed in the order of the inner index, wherever its row lies in a block.
 """
+# mypy: disable-error-code="empty-body"
 
-from typing import Any
+from collections.abc import Sequence
+
+from numba.core import types
 
 from . import target
+from .annotations import DType, Lanes, Pointer, Vector
+from .arithmetic import fma, minimum
 from .copying import copy_matrix, fill
-from .functions import Emitted, inline, primitive, routine
-from .simd import Lanes, fma, load, minimum, one_register, splat, store, total
-from .views import compile_time, prefetch
+from .primitives import Emitted, compile_time, primitive
+from .simd import load, splat, store, total
+from .subroutines import inline, noinline
+from .vectors import filling, one_register
+from .views import prefetch
 
 # Six rows of sums, a row of the panel and one broadcast fill 29 of 32 registers, or 15 of 16.
 BLOCK_ROWS = 6
@@ -18,25 +25,33 @@ _PANEL_REGISTERS = target.REGISTERS // 8
 # A panel streams from the second-level cache, and for the first block from further away.
 _ROWS_AHEAD = 8
 
+_Four = tuple[Vector, Vector, Vector, Vector]
 
-@primitive
-def panel_lanes(dtype: Any) -> Emitted:
-    return compile_time(Lanes(dtype.dtype, _PANEL_REGISTERS * target.REGISTER_BYTES * 8 // dtype.dtype.bitwidth))
+
+def _panel_lanes(dtype: types.NumberClass) -> Emitted:
+    return compile_time(filling(dtype.dtype, _PANEL_REGISTERS))
+
+
+@primitive(_panel_lanes)
+def panel_lanes(dtype: DType) -> Lanes:
+    """The lanes of a panel's row: as many registers as the processor has room for."""
 
 
 @inline
-def padded(columns: int, dtype: Any) -> int:
+def padded_width(columns: int, dtype: DType) -> int:
     """The columns, rounded up to whole registers."""
     return (columns + one_register(dtype).count - 1) & -one_register(dtype).count
 
 
 @inline
-def pack(to: Any, depth: int, source: Any, strides: Any, first_row: int, rows: int, columns: int) -> None:
+def pack_panels(
+    to: Pointer, depth: int, source: Pointer, strides: Sequence[int], first_row: int, rows: int, columns: int
+) -> None:
     """Copy a matrix into some rows of a right operand that has `depth` rows in all."""
     step = panel_lanes(to.dtype).count
     for column in range(0, columns, step):
         count = minimum(step, columns - column)
-        width = padded(count, to.dtype)
+        width = padded_width(count, to.dtype)
         panel_rows = to + column * depth + first_row * width
         if count < width:
             fill(panel_rows, rows * width, 0)
@@ -44,7 +59,16 @@ def pack(to: Any, depth: int, source: Any, strides: Any, first_row: int, rows: i
 
 
 @inline
-def multiply(to: Any, left: Any, left_strides: Any, right: Any, rows: int, depth: int, width: int, adds: bool) -> None:
+def matmul(
+    to: Pointer,
+    left: Pointer,
+    left_strides: Sequence[int],
+    right: Pointer,
+    rows: int,
+    depth: int,
+    width: int,
+    adds: bool,
+) -> None:
     """Set `to`, or add to it, ``left @ right``. `to` is contiguous, `width` is padded, and `left` has any strides."""
     wide, narrow = panel_lanes(to.dtype), one_register(to.dtype)
     for column in range(0, width, wide.count):
@@ -57,18 +81,18 @@ def multiply(to: Any, left: Any, left_strides: Any, right: Any, rows: int, depth
                 _multiply_panel(corner, width, left, left_strides, panel + part, panel_width, rows, depth, adds, narrow)
 
 
-@routine
+@noinline
 def _multiply_panel(
-    to: Any,
+    to: Pointer,
     to_stride: int,
-    left: Any,
-    left_strides: Any,
-    panel: Any,
+    left: Pointer,
+    left_strides: Sequence[int],
+    panel: Pointer,
     panel_stride: int,
     rows: int,
     depth: int,
     adds: bool,
-    lanes: Any,
+    lanes: Lanes,
 ) -> None:
     by_row, by_column = left_strides
     for row in range(0, rows, BLOCK_ROWS):
@@ -88,8 +112,10 @@ def _multiply_panel(
                 store(result, sums + load(result, lanes) if adds else sums)
 
 
-@routine
-def add_dot_products(to: Any, to_stride: int, left: Any, right: Any, rows: int, depth: int, columns: int) -> None:
+@noinline
+def add_dot_products(
+    to: Pointer, to_stride: int, left: Pointer, right: Pointer, rows: int, depth: int, columns: int
+) -> None:
     """Add ``left @ right.T``, for too few columns to fill the lanes. Both are contiguous, and whole registers deep."""
     lanes = one_register(to.dtype)
     for row in range(0, rows, 2):
@@ -113,5 +139,5 @@ def add_dot_products(to: Any, to_stride: int, left: Any, right: Any, rows: int, 
 
 
 @inline
-def _add_products(sums: Any, a: Any, b: Any) -> Any:
+def _add_products(sums: _Four, a: Vector, b: _Four) -> _Four:
     return fma(a, b[0], sums[0]), fma(a, b[1], sums[1]), fma(a, b[2], sums[2]), fma(a, b[3], sums[3])

@@ -1,15 +1,15 @@
 """Conversions between element types, as IR for a scalar or a vector alike."""
 
-from typing import Any
-
 import torch
 from llvmlite import ir
-from numba import types
+from numba.core import types
+from numba.core.datamodel import DataModelManager
 from numba.extending import models, register_model
 
 from . import target
+from .primitives import Builder, Context, NumbaType, Value
 
-I16, I32, I64, F32 = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
+I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 
 
 class Half(types.Type):
@@ -20,24 +20,32 @@ class Half(types.Type):
 
 @register_model(Half)
 class _HalfModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, half: Half) -> None:
+    def __init__(self, manager: DataModelManager, half: Half) -> None:
         super().__init__(manager, half, I16)
 
 
 FLOAT16, BFLOAT16 = Half("half"), Half("bfloat")
 
 
-def element_type(dtype: torch.dtype) -> Any:
+def element_type(dtype: torch.dtype) -> NumbaType:
     """The Numba type of a tensor's elements. A boolean reads as 0 or 1."""
     special = {torch.float16: FLOAT16, torch.bfloat16: BFLOAT16, torch.bool: types.uint8}
     return special.get(dtype) or getattr(types, str(dtype).removeprefix("torch."))
 
 
-def widened(element: Any) -> Any:
+def widened(element: NumbaType) -> NumbaType:
     return types.float32 if isinstance(element, Half) else element
 
 
-def shaped(scalar: ir.Type, like: ir.Value) -> ir.Type:
+def bit_width(element: NumbaType) -> int:
+    return getattr(element, "bitwidth", 1)
+
+
+def is_signed(element: NumbaType) -> bool:
+    return getattr(element, "signed", False)
+
+
+def _shaped(scalar: ir.Type, like: Value) -> ir.Type:
     return ir.VectorType(scalar, like.type.count) if isinstance(like.type, ir.VectorType) else scalar
 
 
@@ -45,7 +53,7 @@ def constant(of: ir.Type, number: float) -> ir.Constant:
     return ir.Constant(of, [number] * of.count if isinstance(of, ir.VectorType) else number)
 
 
-def call_llvm(builder: Any, name: str, result: ir.Type, args: list[Any], overloads: list[ir.Type]) -> Any:
+def call_llvm(builder: Builder, name: str, result: ir.Type, args: list[Value], overloads: list[ir.Type]) -> Value:
     """Call ``llvm.<name>``, in its overload for these types."""
 
     def suffix(of: ir.Type) -> str:
@@ -58,7 +66,7 @@ def call_llvm(builder: Any, name: str, result: ir.Type, args: list[Any], overloa
     return builder.call(builder.module.globals.get(name) or ir.Function(builder.module, function_type, name), args)
 
 
-def convert(context: Any, builder: Any, value: Any, source: Any, to: Any) -> Any:
+def convert(context: Context, builder: Builder, value: Value, source: NumbaType, to: NumbaType) -> Value:
     """Convert as C does. A float must fit the integer type that it becomes."""
     if source == to:
         return value
@@ -68,37 +76,37 @@ def convert(context: Any, builder: Any, value: Any, source: Any, to: Any) -> Any
     if isinstance(to, Half):
         wide = convert(context, builder, value, source, types.float32)
         return _to_bfloat16(builder, wide) if to == BFLOAT16 else _to_float16(builder, wide)
-    result, signed = shaped(context.get_value_type(to), value), getattr(source, "signed", False)
+    result, signed = _shaped(context.get_value_type(to), value), is_signed(source)
     if isinstance(source, types.Float):
         if isinstance(to, types.Float):
             return (builder.fpext if to.bitwidth > source.bitwidth else builder.fptrunc)(value, result)
-        return builder.fptosi(value, result)
+        return (builder.fptosi if is_signed(to) else builder.fptoui)(value, result)
     if isinstance(to, types.Float):
         return (builder.sitofp if signed else builder.uitofp)(value, result)
-    if getattr(source, "bitwidth", 1) > to.bitwidth:
+    if bit_width(source) > bit_width(to):
         return builder.trunc(value, result)
     return (builder.sext if signed else builder.zext)(value, result)
 
 
-def _from_bfloat16(builder: Any, value: Any) -> Any:
-    bits = builder.zext(value, shaped(I32, value))
-    return builder.bitcast(builder.shl(bits, constant(bits.type, 16)), shaped(F32, value))
+def _from_bfloat16(builder: Builder, value: Value) -> Value:
+    bits = builder.zext(value, _shaped(I32, value))
+    return builder.bitcast(builder.shl(bits, constant(bits.type, 16)), _shaped(F32, value))
 
 
-def _to_bfloat16(builder: Any, value: Any) -> Any:
-    bits = builder.bitcast(value, shaped(I32, value))
+def _to_bfloat16(builder: Builder, value: Value) -> Value:
+    bits = builder.bitcast(value, _shaped(I32, value))
     rounded = _shift_rounding(builder, bits, 16)
     result = builder.select(builder.fcmp_unordered("uno", value, value), constant(bits.type, 0x7FC0), rounded)
-    return builder.trunc(result, shaped(I16, value))
+    return builder.trunc(result, _shaped(I16, value))
 
 
 # Without conversion instructions LLVM would call a library function that a JIT cannot find, so use the bits.
 
 
-def _from_float16(builder: Any, value: Any) -> Any:
-    ints, floats = shaped(I32, value), shaped(F32, value)
+def _from_float16(builder: Builder, value: Value) -> Value:
+    ints, floats = _shaped(I32, value), _shaped(F32, value)
     if target.CONVERTS_HALF:
-        return builder.fpext(builder.bitcast(value, shaped(ir.HalfType(), value)), floats)
+        return builder.fpext(builder.bitcast(value, _shaped(ir.HalfType(), value)), floats)
     bits = builder.zext(value, ints)
     sign = builder.shl(builder.and_(bits, constant(ints, 0x8000)), constant(ints, 16))
     magnitude = builder.shl(builder.and_(bits, constant(ints, 0x7FFF)), constant(ints, 13))
@@ -108,10 +116,10 @@ def _from_float16(builder: Any, value: Any) -> Any:
     return builder.bitcast(builder.or_(builder.select(is_special, special, finite), sign), floats)
 
 
-def _to_float16(builder: Any, value: Any) -> Any:
-    ints = shaped(I32, value)
+def _to_float16(builder: Builder, value: Value) -> Value:
+    ints = _shaped(I32, value)
     if target.CONVERTS_HALF:
-        return builder.bitcast(builder.fptrunc(value, shaped(ir.HalfType(), value)), shaped(I16, value))
+        return builder.bitcast(builder.fptrunc(value, _shaped(ir.HalfType(), value)), _shaped(I16, value))
     bits = builder.bitcast(value, ints)
     magnitude = builder.and_(bits, constant(ints, 0x7FFFFFFF))
     result = _shift_rounding(builder, builder.sub(magnitude, constant(ints, 112 << 23)), 13)
@@ -127,10 +135,10 @@ def _to_float16(builder: Any, value: Any) -> Any:
             builder.icmp_unsigned(comparison, magnitude, constant(ints, bound)), replacement, result
         )
     sign = builder.and_(builder.lshr(bits, constant(ints, 16)), constant(ints, 0x8000))
-    return builder.trunc(builder.or_(result, sign), shaped(I16, value))
+    return builder.trunc(builder.or_(result, sign), _shaped(I16, value))
 
 
-def _shift_rounding(builder: Any, bits: Any, places: int) -> Any:
+def _shift_rounding(builder: Builder, bits: Value, places: int) -> Value:
     """Shift right, rounding to nearest with ties to even."""
     odd = builder.and_(builder.lshr(bits, constant(bits.type, places)), constant(bits.type, 1))
     biased = builder.add(builder.add(bits, constant(bits.type, (1 << places - 1) - 1)), odd)

@@ -3,113 +3,87 @@
 ``for item in task`` claims the launch's items. A thread starts on a contiguous range of its own, so that threads do
 not fault the same pages, and then helps the others. A result must not depend on which thread takes which item.
 """
+# mypy: disable-error-code="empty-body"
 
-from typing import Any
+from collections.abc import Sequence
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.core.imputils import RefType, iternext_impl, lower_builtin
+from numba.core import types
+from numba.core.datamodel import DataModelManager
+from numba.core.imputils import RefType, _IternextResult, iternext_impl, lower_builtin
+from numba.core.typing import Signature
 from numba.extending import models, register_model
 
-from .functions import Emitted, inline, primitive
+from .annotations import Pointer, Task
 from .numbers import I64
-from .views import Pointer
+from .primitives import Builder, Context, Emitted, Value, primitive
+from .subroutines import inline
+from .views import PointerType
 
 # The words at the start of a launch's context, which all threads share.
 FLAGGED, FAILED, ITEMS, THREADS, COUNTERS, HEADER_WORDS = range(6)
+# Why a launch failed. Any other reason is the positive status of one of Numba's own checks.
+OUT_OF_MEMORY, OVERRAN = -1, -4
 # Each thread's counter has a cache line to itself.
 COUNTER_WORDS = 8
 # The words of one thread's task.
 CONTEXT, RANGE, RANGES_DONE, NEWEST_BLOCK, TASK_WORDS = range(5)
 
-_WORDS = Pointer(types.int64)
-_ALIGNMENT = 64
+_WORDS = PointerType(types.int64)
 
 
-class Task(types.SimpleIteratorType):
+class TaskType(types.SimpleIteratorType):
     def __init__(self) -> None:
         super().__init__("task", types.int64)
 
 
-@register_model(Task)
+@register_model(TaskType)
 class _TaskModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, task: Task) -> None:
+    def __init__(self, manager: DataModelManager, task: TaskType) -> None:
         super().__init__(manager, task, I64.as_pointer())
 
 
-def word(builder: Any, words: Any, index: int) -> Any:
+def word(builder: Builder, words: Value, index: int) -> Value:
     return builder.gep(words, [I64(index)])
 
 
-def c_function(builder: Any, name: str, result: ir.Type, *args: Any) -> Any:
-    function_type = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), args)
+def _share(builder: Builder, words: Value, index: int, value: Value) -> None:
+    shared = builder.inttoptr(builder.load(word(builder, words, CONTEXT)), words.type)
+    builder.store_atomic(value, word(builder, shared, index), "monotonic", 8)
 
 
-@primitive
-def flag(task: Task) -> Emitted:
+def fail(builder: Builder, words: Value, reason: Value) -> None:
+    _share(builder, words, FAILED, reason)
+
+
+def _flag(task: TaskType) -> Emitted:
+    return Emitted(types.none, lambda _, builder, words: _share(builder, words, FLAGGED, I64(1)))
+
+
+@primitive(_flag)
+def flag(task: Task) -> None:
     """Mark the launch as flagged, so that the launcher can raise."""
 
-    def emit(context: Any, builder: Any, words: Any) -> None:
-        shared = builder.inttoptr(builder.load(word(builder, words, CONTEXT)), words.type)
-        builder.store_atomic(I64(1), word(builder, shared, FLAGGED), "monotonic", 8)
 
-    return Emitted(types.none, emit)
+def _to_pointer(address: types.Integer) -> Emitted:
+    return Emitted(_WORDS, lambda _, builder, value: builder.inttoptr(value, I64.as_pointer()))
 
 
-@primitive
-def scratch(task: Task, like: Any, count: Any) -> Emitted:
-    """Aligned, uninitialised room for `count` elements of a dtype, or of an example value's type.
-
-    It lasts until the kernel returns, so take it before the loop. If there is none, the launch raises MemoryError.
-    """
-    pointer = Pointer(like.dtype if isinstance(like, types.NumberClass) else like)
-
-    def emit(context: Any, builder: Any, words: Any, _: Any, count_value: Any) -> Any:
-        element_bytes = context.get_abi_sizeof(context.get_value_type(pointer.element))
-        size = builder.mul(context.cast(builder, count_value, count, types.int64), I64(element_bytes))
-        block = c_function(builder, "malloc", cgutils.voidptr_t, builder.add(size, I64(2 * _ALIGNMENT)))
-        with builder.if_then(cgutils.is_null(builder, block), likely=False):
-            context.call_conv.return_exc(builder)
-        # The blocks form a list through their first words.
-        newest, address = word(builder, words, NEWEST_BLOCK), builder.ptrtoint(block, I64)
-        builder.store(builder.load(newest), builder.bitcast(block, words.type))
-        builder.store(address, newest)
-        aligned = builder.and_(builder.add(address, I64(_ALIGNMENT + 7)), I64(-_ALIGNMENT))
-        return builder.inttoptr(aligned, context.get_value_type(pointer))
-
-    return Emitted(pointer, emit)
+@primitive(_to_pointer)
+def _words_at(address: int) -> Pointer[int]:
+    """An address as a pointer."""
 
 
-def free_scratch(builder: Any, words: Any) -> None:
-    newest = word(builder, words, NEWEST_BLOCK)
-    test, release, done = (builder.append_basic_block(name) for name in ("test", "release", "done"))
-    builder.branch(test)
-    builder.position_at_end(test)
-    block = builder.inttoptr(builder.load(newest), words.type)
-    builder.cbranch(cgutils.is_null(builder, block), done, release)
-    builder.position_at_end(release)
-    builder.store(builder.load(block), newest)
-    c_function(builder, "free", ir.VoidType(), builder.bitcast(block, cgutils.voidptr_t))
-    builder.branch(test)
-    builder.position_at_end(done)
+def _atomic_add(counter: PointerType) -> Emitted:
+    return Emitted(types.int64, lambda _, builder, address: builder.atomic_rmw("add", address, I64(1), "monotonic"))
 
 
-@primitive
-def _words_at(address: Any) -> Emitted:
-    return Emitted(_WORDS, lambda context, builder, value: builder.inttoptr(value, I64.as_pointer()))
-
-
-@primitive
-def _increment(counter: Pointer) -> Emitted:
-    return Emitted(
-        types.int64, lambda context, builder, address: builder.atomic_rmw("add", address, I64(1), "monotonic")
-    )
+@primitive(_atomic_add)
+def _increment(counter: Pointer[int]) -> int:
+    """Add one atomically, and return the value before."""
 
 
 @inline
-def _claim(task: Any) -> int:
+def _claim(task: Pointer[int]) -> int:
     shared = _words_at(task[CONTEXT])
     items, threads = shared[ITEMS], shared[THREADS]
     while task[RANGES_DONE] < threads:
@@ -122,9 +96,11 @@ def _claim(task: Any) -> int:
     return -1
 
 
-@lower_builtin("iternext", Task)
+@lower_builtin("iternext", TaskType)
 @iternext_impl(RefType.UNTRACKED)
-def _next_item(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+def _next_item(
+    context: Context, builder: Builder, signature: Signature, args: Sequence[Value], result: _IternextResult
+) -> None:
     item = context.get_function(_claim, types.int64(_WORDS))(builder, args)
     result.set_valid(builder.icmp_signed(">=", item, I64(0)))
     result.yield_(item)

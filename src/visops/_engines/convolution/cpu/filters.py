@@ -1,17 +1,25 @@
 """A convolution's input channels cut into segments, and its weights packed for the matrix kernel."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
 from ...._runtime import memory
-from ...._runtime.cpu.copying import copy_matrix
-from ...._runtime.cpu.functions import inline
-from ...._runtime.cpu.kernel import kernel
-from ...._runtime.cpu.matmul import pack
-from ...._runtime.cpu.simd import lanes_for, minimum, one_register
-from ...._runtime.cpu.task import scratch
-from ...._runtime.cpu.views import at
+from ...._runtime.cpu.language import (
+    DType,
+    Pointer,
+    Task,
+    View,
+    at,
+    copy_matrix,
+    inline,
+    kernel,
+    lanes_for,
+    minimum,
+    one_register,
+    pack_panels,
+    scratch,
+)
 from ...._runtime.memory import TensorSpec, sum_dtype
 
 SEGMENT_CHANNELS = 64
@@ -39,7 +47,7 @@ def cut_channels(channels: int, groups: int, point_groups: int = 1, most: int = 
 
 
 @inline
-def takes_dot_products(filters: int, depth: int, dtype: Any) -> bool:
+def takes_dot_products(filters: int, depth: int, dtype: DType) -> bool:
     """Whether a segment's filters would leave half the lanes empty, and are long enough to repay summing the lanes."""
     lanes = one_register(dtype).count
     return 2 * filters <= lanes and depth >= 8 * lanes and depth % lanes == 0
@@ -68,7 +76,7 @@ def _padded(columns: int, like: Tensor) -> int:
 
 
 @kernel
-def _pack_filters(task: Any, packed: Any, weight: Any, segments: Any, filters: int) -> None:
+def _pack_filters(task: Task, packed: View, weight: View, segments: Pointer[Segment], filters: int) -> None:
     taps, parts = weight.shape[2], (filters + _FILTERS_AT_ONCE - 1) // _FILTERS_AT_ONCE
     transposed = scratch(task, weight.stored, SEGMENT_CHANNELS * taps * _FILTERS_AT_ONCE)
     for item in task:
@@ -87,13 +95,13 @@ def _pack_filters(task: Any, packed: Any, weight: Any, segments: Any, filters: i
             source, by_filter, by_channel, by_tap = transposed, 1, taps * count, count
         for tap in range(taps):
             to, rows = at(packed, item // parts, first * depth), segment.channels
-            pack(to, depth, source + tap * by_tap, (by_channel, by_filter), tap * rows, rows, count)
+            pack_panels(to, depth, source + tap * by_tap, (by_channel, by_filter), tap * rows, rows, count)
 
 
 @kernel
-def _pack_transposed(task: Any, packed: Any, weight: Any, segments: Any, filters: int) -> None:
+def _pack_transposed(task: Task, packed: View, weight: View, segments: Pointer[Segment], filters: int) -> None:
     for item in task:
         segment = segments[item]
         for tap in range(weight.shape[2]):
             source = at(weight, segment.group * filters, segment.channel_in_group, tap)
-            pack(at(packed, item, tap), filters, source, weight.strides[:2], 0, filters, segment.channels)
+            pack_panels(at(packed, item, tap), filters, source, weight.strides[:2], 0, filters, segment.channels)

@@ -3,16 +3,10 @@
 A position is ``(image * H + y) * W + x``. `positions` lists them in rising order, or is None for all.
 """
 
-from typing import Any
-
 from torch import Tensor
 
 from ...._runtime import memory
-from ...._runtime.cpu.copying import copy_matrix
-from ...._runtime.cpu.functions import inline
-from ...._runtime.cpu.kernel import kernel
-from ...._runtime.cpu.simd import minimum
-from ...._runtime.cpu.views import at
+from ...._runtime.cpu.language import Pair, Pointer, Task, View, at, copy_matrix, inline, kernel, minimum
 from ...._runtime.memory import TensorSpec, sum_dtype
 
 _ITEM_POSITIONS = 256
@@ -31,14 +25,16 @@ def as_rows(features: Tensor, positions: Tensor | None = None) -> Tensor:
 
 
 @inline
-def position_at(positions: Any, row: int) -> int:
+def position_at(positions: View[int] | None, row: int) -> int:
     if positions is None:
         return row
     return positions[row]
 
 
 @inline
-def write_rows(planes: Any, channel: int, channels: int, rows: Any, stride: int, positions: Any, span: Any) -> None:
+def write_rows(
+    planes: View, channel: int, channels: int, rows: Pointer, stride: int, positions: View[int] | None, span: Pair
+) -> None:
     """Write the rows for ``positions[span[0]:span[1]]`` to some channels of ``(N, C, H * W)`` planes."""
     row, end = span
     while row < end:
@@ -49,7 +45,7 @@ def write_rows(planes: Any, channel: int, channels: int, rows: Any, stride: int,
 
 
 @kernel
-def _read_rows(task: Any, rows: Any, planes: Any, positions: Any) -> None:
+def _read_rows(task: Task, rows: View, planes: View, positions: View[int] | None) -> None:
     channels, strides = planes.shape[1], (planes.strides[2], planes.strides[1])
     for item in task:
         row, end = item * _ITEM_POSITIONS, minimum((item + 1) * _ITEM_POSITIONS, rows.shape[0])
@@ -60,7 +56,7 @@ def _read_rows(task: Any, rows: Any, planes: Any, positions: Any) -> None:
 
 
 @inline
-def _run(positions: Any, row: int, end: int, pixels: int) -> tuple[int, int, int]:
+def _run(positions: View[int] | None, row: int, end: int, pixels: int) -> tuple[int, int, int]:
     """The image and pixel of a row, and how many rows from there on are consecutive pixels of that image."""
     first = position_at(positions, row)
     most, count = minimum(end - row, pixels - first % pixels), 1

@@ -4,20 +4,35 @@ The column matrix exists for one tile and one segment of channels at a time, so 
 """
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ...._runtime.cpu.arguments import Packed
-from ...._runtime.cpu.copying import copy_matrix, fill
-from ...._runtime.cpu.functions import inline
-from ...._runtime.cpu.kernel import kernel
-from ...._runtime.cpu.matmul import BLOCK_ROWS, add_dot_products, multiply, pack, padded
-from ...._runtime.cpu.simd import load, minimum, one_register, store
-from ...._runtime.cpu.task import scratch
-from ...._runtime.cpu.views import at
+from ...._runtime.cpu.language import (
+    BLOCK_ROWS,
+    DType,
+    Opaque,
+    Pointer,
+    Task,
+    View,
+    add_dot_products,
+    at,
+    copy_matrix,
+    fill,
+    flattened,
+    inline,
+    kernel,
+    load,
+    matmul,
+    minimum,
+    one_register,
+    pack_panels,
+    padded_width,
+    scratch,
+    store,
+)
 from ...._runtime.dispatch.schema import Call
 from .filters import SEGMENT_CHANNELS, Segment, cut_channels, pack_filters, takes_dot_products
 from .positions import as_rows, write_rows
@@ -47,11 +62,20 @@ class Geometry(NamedTuple):
 class Sampler(NamedTuple):
     """Where the columns come from. `begin` and `end` delimit a tile's rows."""
 
-    start: Any  # (task, source, geometry, most rows) -> state
-    aim: Any  # (state, source, geometry, begin, end) -> None
-    sample: Any  # (state, source, geometry, begin, end, segment, to) -> None: fills (rows, taps, channels)
-    source: Any
+    start: Callable[[Task, Opaque, Geometry, int], Opaque]  # (task, source, geometry, most rows) -> state
+    aim: Callable[[Opaque, Opaque, Geometry, int, int], None]  # (state, source, geometry, begin, end)
+    # (state, source, geometry, begin, end, segment, to) fills (rows, taps, channels).
+    sample: Callable[[Opaque, Opaque, Geometry, int, int, Segment, Pointer], None]
+    source: Opaque
     point_groups: int = 1
+
+
+class _Tiling(NamedTuple):
+    positions: int
+    rows: int
+    geometry: Geometry
+    segments: Sequence[Segment]
+    groups: int
 
 
 def convolve(
@@ -77,14 +101,14 @@ def convolve(
 @functools.lru_cache(maxsize=256)
 def _divide(
     geometry: Geometry, count: int, weight_shape: torch.Size, groups: int, point_groups: int, threads: int
-) -> tuple[list[Segment], Packed, int]:
+) -> tuple[list[Segment], _Tiling, int]:
     """The segments, the kernel's settings and its items."""
     segments = cut_channels(weight_shape[1] * groups, groups, point_groups)
     # The tile's sums share the cache with its columns.
     most_rows = min(_tile_rows(geometry, segments), max(2 * _COLUMN_ELEMENTS // (weight_shape[0] // groups), 48))
     tiles = threads * -(-count // (most_rows * threads))
     tile_rows = BLOCK_ROWS * -(-count // (tiles * BLOCK_ROWS))
-    return segments, Packed((count, tile_rows, geometry, segments, groups)), -(-count // tile_rows)
+    return segments, flattened(_Tiling(count, tile_rows, geometry, segments, groups)), -(-count // tile_rows)
 
 
 def weight_gradients(
@@ -117,16 +141,18 @@ def window_corner(geometry: Geometry, position: int) -> tuple[int, int, int]:
 
 
 @inline
-def _new_columns(task: Any, dtype: Any, rows: int, taps: int) -> Any:
+def _new_columns(task: Task, dtype: DType, rows: int, taps: int) -> Pointer:
     """A sampler may write one whole vector past the end."""
     return scratch(task, dtype, (rows * taps + 1) * SEGMENT_CHANNELS)
 
 
 @kernel
-def _convolve(task: Any, planes: Any, positions: Any, sampler: Sampler, packed: Any, bias: Any, tiling: Any) -> None:
+def _convolve(
+    task: Task, planes: View, positions: View[int] | None, sampler: Sampler, packed: View, bias: View, tiling: _Tiling
+) -> None:
     count, tile_rows, geometry, segments, groups = tiling
     real, taps, filters = packed.dtype, geometry.kernel[0] * geometry.kernel[1], planes.shape[1] // groups
-    width = padded(filters, real)
+    width = padded_width(filters, real)
     state = sampler.start(task, sampler.source, geometry, tile_rows)
     columns, sums = _new_columns(task, real, tile_rows, taps), scratch(task, real, tile_rows * width)
     fill(sums, tile_rows * width, 0)
@@ -144,25 +170,25 @@ def _convolve(task: Any, planes: Any, positions: Any, sampler: Sampler, packed: 
             if takes_dot_products(filters, depth, real):
                 add_dot_products(sums, width, columns, at(packed, number), end - begin, depth, filters)
             else:
-                multiply(sums, columns, (depth, 1), at(packed, number), end - begin, depth, width, True)
+                matmul(sums, columns, (depth, 1), at(packed, number), end - begin, depth, width, True)
             if number + 1 == packed.shape[0] or segments[number + 1].group != segment.group:
                 write_rows(planes, first_filter, filters, sums, width, positions, (begin, end))
 
 
 @kernel
 def _weight_gradients(
-    task: Any,
-    grad_weight: Any,
-    grad_bias: Any,
-    grads: Any,
+    task: Task,
+    grad_weight: View,
+    grad_bias: View,
+    grads: View,
     tile_rows: int,
     sampler: Sampler,
     geometry: Geometry,
-    segments: Any,
+    segments: Pointer[Segment],
     groups: int,
 ) -> None:
     real, taps, count, filters = grads.dtype, grad_weight.shape[2], grads.shape[0], grads.shape[1] // groups
-    width = padded(filters, real)
+    width = padded_width(filters, real)
     state = sampler.start(task, sampler.source, geometry, tile_rows)
     columns, packed = _new_columns(task, real, tile_rows, taps), scratch(task, real, tile_rows * width)
     sums, bias_sums = scratch(task, real, taps * _GRADIENT_SEGMENT_CHANNELS * width), scratch(task, 0.0, width)
@@ -176,26 +202,20 @@ def _weight_gradients(
             end = minimum(begin + tile_rows, count)
             sampler.aim(state, sampler.source, geometry, begin, end)
             sampler.sample(state, sampler.source, geometry, begin, end, segment, columns)
-            pack(packed, end - begin, at(grads, begin, first_filter), grads.strides, 0, end - begin, filters)
-            multiply(sums, columns, (1, depth), packed, depth, end - begin, width, True)
+            pack_panels(packed, end - begin, at(grads, begin, first_filter), grads.strides, 0, end - begin, filters)
+            matmul(sums, columns, (1, depth), packed, depth, end - begin, width, True)
             for row in range(begin, end if owns_bias else begin):
                 _add_row(bias_sums, at(grads, row, first_filter), filters)
         for tap in range(taps):
             to = at(grad_weight, first_filter, segment.channel_in_group, tap)
-            copy_matrix(
-                to,
-                grad_weight.strides[:2],
-                sums + tap * segment.channels * width,
-                (1, width),
-                filters,
-                segment.channels,
-            )
+            of_tap = sums + tap * segment.channels * width
+            copy_matrix(to, grad_weight.strides[:2], of_tap, (1, width), filters, segment.channels)
         for column in range(filters if owns_bias else 0):
             grad_bias[first_filter + column] = bias_sums[column]
 
 
 @inline
-def _add_row(sums: Any, row: Any, count: int) -> None:
+def _add_row(sums: Pointer, row: Pointer, count: int) -> None:
     lanes = one_register(sums.dtype)
     for i in range(0, count, lanes.count):
         store(sums + i, load(sums + i, lanes) + load(row + i, lanes, count - i))

@@ -1,10 +1,9 @@
 """RoIAlign's sample points, and the weights that their average gives to pixels."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ...._runtime.cpu.functions import inline, routine
-from ...._runtime.cpu.simd import ceil, floor, maximum, minimum
+from ...._runtime.cpu.language import Pointer, Scalar, ceil, floor, inline, maximum, minimum, noinline
 from .boxes import Axis, Rule, Span, scaled
 from .pooling import Tap, blank_tap
 
@@ -20,7 +19,7 @@ def average_rule(sampling_ratio: int, aligned: bool) -> Rule:
 
 
 @inline
-def frame(low: Any, high: Any, scale: Any, settings: Settings) -> tuple[Any, Any]:
+def frame(low: Scalar, high: Scalar, scale: Scalar, settings: Settings) -> tuple[Scalar, Scalar]:
     shift = type(low)(0.5 if settings.aligned else 0)
     start = scaled(low, scale) - shift
     extent = (scaled(high, scale) - shift) - start
@@ -28,7 +27,7 @@ def frame(low: Any, high: Any, scale: Any, settings: Settings) -> tuple[Any, Any
 
 
 @inline
-def bin_samples(span: Span, bins: int, number: int, settings: Settings) -> tuple[Any, Any, Any, int]:
+def bin_samples(span: Span, bins: int, number: int, settings: Settings) -> tuple[Scalar, Scalar, Scalar, int]:
     """A bin's low edge, its size, its samples, and how many of them to visit."""
     real = type(span.start)
     size = span.extent / real(bins)
@@ -41,28 +40,28 @@ def bin_samples(span: Span, bins: int, number: int, settings: Settings) -> tuple
     # Samples are over half a pixel apart. A bin with more than the map can hold keeps only those around the map.
     step = size / samples
     near = maximum(low, real(-2) - (real(-2) - low) % step)
-    return near, size, samples, int(minimum(maximum(ceil((low + size - near) / step - real(0.5)), 0), most))
+    return near, size, samples, int(minimum(maximum(ceil((low + size - near) / step - real(0.5)), 0), real(most)))
 
 
 @inline
-def sample_position(low: Any, size: Any, samples: Any, number: int) -> Any:
+def sample_position(low: Scalar, size: Scalar, samples: Scalar, number: int) -> Scalar:
     real = type(low)
     return low + (real(number) + real(0.5)) * size / samples
 
 
 @inline
-def neighbours(position: Any, length: int, low: int, high: int) -> tuple[int, int, Any]:
+def neighbours(position: Scalar, length: int, low: int, high: int) -> tuple[int, int, Scalar]:
     """The pixels below and above a sample inside the map, and the latter's weight.
 
     Rounding in a huge box can carry a sample beyond its span, so the pixels are held to ``range(low, high)``.
     """
-    position = minimum(maximum(position, 0), length - 1)
+    position = minimum(maximum(position, 0), type(position)(length - 1))
     fraction = position - floor(position)
     below = minimum(maximum(int(position), low), high - 1)
     return below, minimum(below + (fraction > 0), high - 1), fraction
 
 
-@routine
+@noinline
 def _plan_average(axis: Axis, span: Span, bins: int, settings: Settings) -> None:
     starts, taps = axis
     real, weight = type(span.start), type(taps[0].weight)
@@ -81,7 +80,7 @@ def _plan_average(axis: Axis, span: Span, bins: int, settings: Settings) -> None
 
 
 @inline
-def _add(taps: Any, first: int, count: int, pixel: int, weight: Any) -> int:
+def _add(taps: Pointer[Tap], first: int, count: int, pixel: int, weight: Scalar) -> int:
     """Give a pixel more weight. Samples come in order, so if it has a tap already, that is one of the last two."""
     for i in range(maximum(first, count - 2), count):
         if taps[i].pixel == pixel:

@@ -1,16 +1,37 @@
 """Boxes inside a kernel: where each lies, the order to visit them in, and the pixels that each bin reads."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
-from numba import float32
 
-from ...._runtime.cpu.functions import inline, routine
-from ...._runtime.cpu.simd import Lanes, floor, lanes_for, maximum, minimum
-from ...._runtime.cpu.task import flag, scratch
+from ...._runtime.cpu.language import (
+    DType,
+    Lanes,
+    Opaque,
+    Pair,
+    Pointer,
+    Scalar,
+    Task,
+    View,
+    flag,
+    float32,
+    float64,
+    floor,
+    inline,
+    lanes_for,
+    lanes_of,
+    maximum,
+    minimum,
+    noinline,
+    scratch,
+)
 from ..boxes import COORDINATE_LIMIT
 
 _ROW_BITS = 31
+
+# (low corner, high corner, scale, settings) -> (start, extent)
+Frame = Callable[[Scalar, Scalar, Scalar, Opaque], tuple[Scalar, Scalar]]
 
 
 class Level(NamedTuple):
@@ -19,25 +40,15 @@ class Level(NamedTuple):
     One level travels in a tuple, which is cheaper to pass; a pyramid in a list, so that any depth shares one kernel.
     """
 
-    map: Any
+    map: View
     scale: float
-
-
-class Rule(NamedTuple):
-    """How an operator divides a box into bins, one axis at a time."""
-
-    frame: Any  # (low corner, high corner, scale, settings) -> (start, extent)
-    plan: Any  # (axis, span, bins, settings) -> None: lists each bin's taps
-    blank: Any  # (a coordinate, the dtype of sums) -> a tap, which has at least a `pixel`
-    settings: Any
-    samples: int = 0  # The samples per bin, where a setting fixes them and each has taps of its own.
 
 
 class Span(NamedTuple):
     """A box along one axis. Its taps lie in ``range(low, high)``, which is never empty."""
 
-    start: Any
-    extent: Any
+    start: Scalar
+    extent: Scalar
     low: int
     high: int
     length: int  # of the map
@@ -53,8 +64,18 @@ class Box(NamedTuple):
 class Axis(NamedTuple):
     """Bin ``i`` reads ``taps[starts[i]:starts[i + 1]]``."""
 
-    starts: Any
-    taps: Any
+    starts: Pointer[int]
+    taps: Pointer[Opaque]
+
+
+class Rule(NamedTuple):
+    """How an operator divides a box into bins, one axis at a time."""
+
+    frame: Frame
+    plan: Callable[[Axis, Span, int, Opaque], None]  # (axis, span, bins, settings) lists each bin's taps.
+    blank: Callable[[Scalar, DType], Opaque]  # (a coordinate, the dtype of sums) -> a tap, which has at least a `pixel`
+    settings: Opaque
+    samples: int = 0  # The samples per bin, where a setting fixes them and each has taps of its own.
 
 
 def channel_lanes(channels: int, dtype: torch.dtype, registers: int = 4, narrowest: int = 1) -> Lanes:
@@ -63,22 +84,24 @@ def channel_lanes(channels: int, dtype: torch.dtype, registers: int = 4, narrowe
         lanes = lanes_for(dtype, count)
         if channels >= lanes.count:
             return lanes
-    return Lanes(lanes.element, min(narrowest, lanes.count))
+    return lanes_of(dtype, min(narrowest, lanes.count))
 
 
 @inline
-def scaled(corner: Any, scale: Any) -> Any:
+def scaled(corner: Scalar, scale: Scalar) -> Scalar:
     return minimum(maximum(corner * scale, -COORDINATE_LIMIT), COORDINATE_LIMIT)
 
 
 @inline
-def clamped(position: Any, low: int, high: int) -> int:
+def clamped(position: Scalar, low: int, high: int) -> int:
     """A position, however far away, as an integer in ``[low, high]``."""
     return int(minimum(maximum(float(position), low), high))
 
 
 @inline
-def survey(task: Any, rois: Any, levels: Any, level_count: int, choices: Any, rule: Rule) -> Any:
+def sorted_boxes(
+    task: Task, rois: View, levels: Sequence[Level], level_count: int, choices: View[int] | None, rule: Rule
+) -> Pointer[Box]:
     """All boxes, by plane and then from the top, which keeps the rows in use in the cache.
 
     `choices` holds each box's level, or is None. An image out of range flags the task.
@@ -113,8 +136,8 @@ def survey(task: Any, rois: Any, levels: Any, level_count: int, choices: Any, ru
 
 
 @inline
-def first_of_plane(boxes: Any, count: int, plane: int) -> int:
-    """The first of the surveyed boxes whose plane is at least this one."""
+def first_of_plane(boxes: Pointer[Box], count: int, plane: int) -> int:
+    """The first of the sorted boxes whose plane is at least this one."""
     low, high = 0, count
     while low < high:
         middle = (low + high) >> 1
@@ -123,7 +146,7 @@ def first_of_plane(boxes: Any, count: int, plane: int) -> int:
 
 
 @inline
-def new_axes(task: Any, boxes: Any, count: int, bins: Any, rule: Rule, lanes: Any) -> tuple[Axis, Axis]:
+def new_axes(task: Task, boxes: Pointer[Box], count: int, bins: Pair, rule: Rule, lanes: Lanes) -> tuple[Axis, Axis]:
     """Room for the plans of any one of the boxes."""
     down = across = rule.samples
     for i in range(count):
@@ -142,24 +165,24 @@ def _most_samples(span: Span, bins: int) -> int:
 
 
 @inline
-def _chosen_level(choices: Any, row: int, level_count: int) -> int:
+def _chosen_level(choices: View[int] | None, row: int, level_count: int) -> int:
     if choices is None:
         return 0
     return minimum(maximum(choices[row], 0), level_count - 1)
 
 
 @inline
-def _span(low_corner: Any, high_corner: Any, scale: Any, length: int, rule: Rule) -> Span:
+def _span(low_corner: Scalar, high_corner: Scalar, scale: Scalar, length: int, rule: Rule) -> Span:
     start, extent = rule.frame(low_corner, high_corner, scale, rule.settings)
     # A huge box's samples are rounded by whole pixels.
     slack = floor(abs(extent) * type(extent)(2.0**-21))
-    low = clamped(floor(minimum(start, start + extent)) - slack - 1, 0, length - 1)
-    high = clamped(floor(maximum(start, start + extent)) + slack + 3, low + 1, length)
+    low = clamped(float64(floor(minimum(start, start + extent)) - slack) - 1, 0, length - 1)
+    high = clamped(float64(floor(maximum(start, start + extent)) + slack) + 3, low + 1, length)
     return Span(start, extent, low, high, length)
 
 
-@routine
-def _sorted(keys: Any, spare: Any, count: int) -> Any:
+@noinline
+def _sorted(keys: Pointer[int], spare: Pointer[int], count: int) -> Pointer[int]:
     """Merge-sort `keys`, and return whichever of the two buffers holds the result."""
     run = 1
     while run < count:

@@ -2,22 +2,43 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ...._runtime.cpu.arguments import Packed
-from ...._runtime.cpu.copying import copy_matrix
-from ...._runtime.cpu.functions import inline, routine
-from ...._runtime.cpu.kernel import kernel
-from ...._runtime.cpu.launch import Launch
-from ...._runtime.cpu.simd import fma, load, maximum, minimum, splat, store
-from ...._runtime.cpu.task import scratch
-from ...._runtime.cpu.views import at, pixel_stride
+from ...._runtime.cpu.language import (
+    DType,
+    Lanes,
+    Launch,
+    Opaque,
+    Pair,
+    Pointer,
+    Scalar,
+    Task,
+    Vector,
+    View,
+    as_tensor,
+    as_view,
+    at,
+    copy_matrix,
+    flattened,
+    fma,
+    inline,
+    kernel,
+    load,
+    maximum,
+    minimum,
+    noinline,
+    pixel_stride,
+    scratch,
+    splat,
+    store,
+    subview,
+)
 from ..boxes import check_images, geometry_dtype
-from .boxes import Axis, Box, Level, Rule, channel_lanes, first_of_plane, new_axes, survey
+from .boxes import Axis, Box, Level, Rule, channel_lanes, first_of_plane, new_axes, sorted_boxes
 from .reading import Pixels, choose_ring, has_vectors, new_slab, read_box, row_of, shifted
 
 # The most channels in a group, and the bins in a tile: together they keep a tile in the second-level cache.
@@ -27,29 +48,41 @@ _TILE_BINS = 256
 _ITEM_OUTPUTS = 1 << 13
 
 
+# For one bin, a vector for each output, and None for the rest.
+Pooled = tuple[Vector, Vector | None, Vector | None]
+Reduce = Callable[[Pixels, Axis, int, Axis, int, Lanes, Opaque], Pooled]
+# An output and a tile. Vectors go straight to a channels-last output, and through the tile to any other.
+_Sink = tuple[View, Pointer] | None
+# Where vectors go, and the strides between bins and between channels.
+_Target = tuple[Pointer, int, int] | None
+
+
 class Work(NamedTuple):
     """What a launch computes, and how that is divided into items."""
 
     rule: Rule
-    reduce: Any
+    reduce: Opaque  # A `Reduce`, or None for a visit that needs none.
     bins: tuple[int, int]
     level_count: int
     runs: int
     group_channels: int
     groups: int
-    lanes: Any
+    lanes: Lanes
 
 
 class Job(NamedTuple):
-    rois: Any
-    levels: Any
-    choices: Any
-    work: Any
+    rois: View
+    levels: Sequence[Level]
+    choices: View[int] | None
+    work: Work
+
+
+Visit = Callable[[Opaque, Work, Box, Pixels, Axis, Axis, int, int, int], None]
 
 
 class Tap(NamedTuple):
     pixel: int
-    weight: Any
+    weight: Scalar
 
 
 def new_job(
@@ -58,24 +91,23 @@ def new_job(
     choices: Tensor | None,
     pooled: Tensor,
     rule: Rule,
-    reduce: Any,
+    reduce: Reduce | None,
     registers: int = 4,
     narrowest: int = 1,
 ) -> tuple[Job, int, int]:
     """The job for outputs like `pooled`, its runs and its groups."""
-    in_place = levels[0].map.stride()[1] == 1 and (
-        len(levels) == 1 or all(level.map.stride(1) == 1 for level in levels)
-    )
+    in_place = {as_tensor(level.map).stride()[1] for level in levels} == {1}
     sizes = pooled.shape, pooled.dtype, len(levels), in_place, torch.get_num_threads(), registers, narrowest
     work, runs, groups = _divide(rule, reduce, *sizes)
     real = geometry_dtype(pooled, rois)
-    return Job(rois if rois.dtype == real else rois.to(real), levels, choices, work), runs, groups
+    rois = rois if rois.dtype == real else rois.to(real)
+    return Job(as_view(rois), levels, None if choices is None else as_view(choices), work), runs, groups
 
 
 @functools.lru_cache(maxsize=256)
 def _divide(
     rule: Rule,
-    reduce: Any,
+    reduce: Reduce | None,
     shape: torch.Size,
     dtype: torch.dtype,
     level_count: int,
@@ -83,7 +115,7 @@ def _divide(
     threads: int,
     registers: int,
     narrowest: int,
-) -> tuple[Packed, int, int]:
+) -> tuple[Work, int, int]:
     count, channels, height, width = shape
     lanes = channel_lanes(channels, dtype, registers, narrowest)
     in_place = (in_place and channels >= lanes.count) or lanes.count == 1
@@ -92,7 +124,11 @@ def _divide(
     # Each run transposes the map's rows anew, so a transposed map is split by channels as far as that goes.
     wanted = -(-(16 if in_place else 2) * threads // groups)
     runs = max(1, min(wanted, count, shape.numel() // (groups * _ITEM_OUTPUTS)))
-    return Packed(Work(rule, reduce, (height, width), level_count, runs, group_channels, groups, lanes)), runs, groups
+    return (
+        flattened(Work(rule, reduce, (height, width), level_count, runs, group_channels, groups, lanes)),
+        runs,
+        groups,
+    )
 
 
 def pool(
@@ -101,14 +137,11 @@ def pool(
     levels: Sequence[Level],
     rois: Tensor,
     rule: Rule,
-    reduce: Any,
+    reduce: Reduce,
     choices: Tensor | None = None,
     narrowest: int = 1,
 ) -> Launch:
-    """Fill up to three outputs with ``reduce(pixels, rows, i, columns, j, lanes, settings)`` for each bin ``(i, j)``.
-
-    That returns three values: a vector for each output, and None for the rest.
-    """
+    """Fill up to three outputs with ``reduce(pixels, rows, i, columns, j, lanes, settings)`` at each ``(i, j)``."""
     job, runs, groups = new_job(levels, rois, choices, outputs[0], rule, reduce, 4, narrowest)
     launch = _pool(runs * groups, job, *outputs, *[None] * (3 - len(outputs)))
     if launch.flagged:
@@ -117,12 +150,12 @@ def pool(
 
 
 @inline
-def blank_tap(coordinate: Any, weight: Any) -> Tap:
+def blank_tap(coordinate: Scalar, weight: DType) -> Tap:
     return Tap(0, weight(0))
 
 
 @inline
-def weighted_sum(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, lanes: Any, settings: Any) -> Any:
+def weighted_sum(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, lanes: Lanes, settings: Opaque) -> Pooled:
     result = splat(lanes, 0)
     for row_tap in range(rows.starts[i], rows.starts[i + 1]):
         y, row_weight = rows.taps[row_tap]
@@ -135,12 +168,12 @@ def weighted_sum(pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, lane
 
 
 @inline
-def visit_boxes(task: Any, job: Job, visit: Any, state: Any) -> None:
+def visit_boxes(task: Task, job: Job, visit: Visit, state: Opaque) -> None:
     """Call ``visit(state, work, box, pixels, rows, columns, group, channel, channels)`` for the task's items."""
     rois, levels, choices, work = job
     count, rule, lanes = rois.shape[0], work.rule, work.lanes
     images, all_channels = levels[0].map.shape[:2]
-    boxes = survey(task, rois, levels, work.level_count, choices, rule)
+    boxes = sorted_boxes(task, rois, levels, work.level_count, choices, rule)
     rows, columns = new_axes(task, boxes, count, work.bins, rule, lanes)
     slab = new_slab(task, levels, boxes, count, lanes)
     for item in task:
@@ -152,7 +185,7 @@ def visit_boxes(task: Any, job: Job, visit: Any, state: Any) -> None:
             plane = boxes[begin].plane
             end = minimum(first_of_plane(boxes, count, plane + 1), run_end)
             features = levels[plane // images if plane >= 0 else 0].map
-            planes = features[plane % images]
+            planes = subview(features, plane % images)
             ring, ring_end = choose_ring(slab, features, boxes, begin, end), 0
             pixels = Pixels(at(planes), 0, 0, 0, 0, 0)
             for i in range(begin, end):
@@ -166,31 +199,36 @@ def visit_boxes(task: Any, job: Job, visit: Any, state: Any) -> None:
 
 
 @kernel
-def _pool(task: Any, job: Job, first: Any, second: Any, third: Any) -> None:
-    room = (
-        tile_rows(job.work.bins)
-        * job.work.bins[1]
-        * maximum(minimum(job.work.group_channels, first.shape[1]), job.work.lanes.count)
-    )
+def _pool(task: Task, job: Job, first: View, second: View | None, third: View | None) -> None:
+    bins, channels = job.work.bins, minimum(job.work.group_channels, first.shape[1])
+    room = tile_rows(bins) * bins[1] * maximum(channels, job.work.lanes.count)
     sinks = _new_sink(task, first, room), _new_sink(task, second, room), _new_sink(task, third, room)
     visit_boxes(task, job, _pool_box, sinks)
 
 
 @inline
-def vector_start(channel: int, channels: int, lanes: Any) -> int:
+def vector_start(channel: int, channels: int, lanes: Lanes) -> int:
     """The last vector reaches back into the one before. Lanes that the channels cannot fill are dropped."""
     return maximum(minimum(channel, channels - lanes.count), 0)
 
 
 @inline
-def tile_rows(bins: Any) -> int:
+def tile_rows(bins: Pair) -> int:
     """The rows of bins that are transposed together."""
     return minimum(maximum(_TILE_BINS // bins[1], 1), bins[0])
 
 
-@routine
+@noinline
 def _pool_box(
-    sinks: Any, work: Work, box: Box, pixels: Pixels, rows: Axis, columns: Axis, group: int, channel: int, channels: int
+    sinks: tuple[_Sink, _Sink, _Sink],
+    work: Work,
+    box: Box,
+    pixels: Pixels,
+    rows: Axis,
+    columns: Axis,
+    group: int,
+    channel: int,
+    channels: int,
 ) -> None:
     first, second, third = sinks
     (height, width), lanes = work.bins, work.lanes
@@ -220,18 +258,15 @@ def _pool_box(
         _close(third, corner, channels, (bottom - top) * width, lanes)
 
 
-# A sink is an output and a tile. Vectors go straight to a channels-last output, and through the tile to any other.
-
-
 @inline
-def _new_sink(task: Any, output: Any, room: int) -> Any:
+def _new_sink(task: Task, output: View | None, room: int) -> _Sink:
     if output is None:
         return None
     return output, scratch(task, output.stored, room)
 
 
 @inline
-def _open(sink: Any, corner: Any, channels: int, lanes: Any) -> Any:
+def _open(sink: _Sink, corner: tuple[int, int, int], channels: int, lanes: Lanes) -> _Target:
     if sink is None:
         return None
     output, tile = sink
@@ -241,25 +276,24 @@ def _open(sink: Any, corner: Any, channels: int, lanes: Any) -> Any:
 
 
 @inline
-def _put(target: Any, place: int, lane: int, values: Any) -> None:
-    if target is not None:
+def _put(target: _Target, place: int, lane: int, values: Vector | None) -> None:
+    if target is not None and values is not None:
         origin, bin_stride, channel_stride = target
         store(origin + place * bin_stride + lane * channel_stride, values)
 
 
 @inline
-def _close(sink: Any, corner: Any, channels: int, bins: int, lanes: Any) -> None:
+def _close(sink: _Sink, corner: tuple[int, int, int], channels: int, bins: int, lanes: Lanes) -> None:
     if sink is not None:
         output, tile = sink
         if not has_vectors(output, lanes):
             to = at(output, corner[0], corner[1], corner[2])
-            copy_matrix(
-                to, (pixel_stride(output), output.strides[1]), tile, (maximum(channels, lanes.count), 1), bins, channels
-            )
+            strides = pixel_stride(output), output.strides[1]
+            copy_matrix(to, strides, tile, (maximum(channels, lanes.count), 1), bins, channels)
 
 
 @inline
-def _fill_box(sink: Any, row: int, channel: int, channels: int, value: Any) -> None:
+def _fill_box(sink: _Sink, row: int, channel: int, channels: int, value: Scalar) -> None:
     if sink is not None:
         output, tile = sink
         tile[0] = value

@@ -4,14 +4,25 @@ A channels-last map is read in place. From any other, a block of channels is tra
 window if the boxes are sparse, and otherwise whole rows, once each, into a ring that follows the boxes down the map.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from ...._runtime.cpu.copying import copy_matrix
-from ...._runtime.cpu.functions import inline, routine
-from ...._runtime.cpu.simd import maximum, minimum, one_register
-from ...._runtime.cpu.task import scratch
-from ...._runtime.cpu.views import at
-from .boxes import Axis, Box
+from ...._runtime.cpu.language import (
+    Lanes,
+    Pointer,
+    Task,
+    View,
+    at,
+    copy_matrix,
+    inline,
+    maximum,
+    minimum,
+    noinline,
+    one_register,
+    scratch,
+    subview,
+)
+from .boxes import Axis, Box, Level
 
 # Rows enter the ring this many at a time, which gives the hardware prefetcher long runs to follow.
 _ROWS_AT_ONCE = 4
@@ -20,7 +31,7 @@ _WINDOW_COST = 2
 
 
 class Pixels(NamedTuple):
-    origin: Any
+    origin: Pointer
     row_mask: int
     row_stride: int
     column_stride: int
@@ -29,13 +40,13 @@ class Pixels(NamedTuple):
 
 
 class Slab(NamedTuple):
-    data: Any
+    data: Pointer
     room: int  # in pixels
-    has_row: Any
+    has_row: Pointer[bool]
 
 
 @inline
-def row_of(pixels: Pixels, y: int) -> Any:
+def row_of(pixels: Pixels, y: int) -> Pointer:
     return pixels.origin + (y & pixels.row_mask) * pixels.row_stride
 
 
@@ -46,13 +57,13 @@ def shifted(pixels: Pixels, channels: int) -> Pixels:
 
 
 @inline
-def has_vectors(features: Any, lanes: Any) -> bool:
+def has_vectors(features: View, lanes: Lanes) -> bool:
     """Whether a vector of an ``(N, C, H, W)`` tensor's channels lies in one piece."""
     return lanes.count == 1 or (features.strides[1] == 1 and features.shape[1] >= lanes.count)
 
 
 @inline
-def new_slab(task: Any, levels: Any, boxes: Any, count: int, lanes: Any) -> Slab:
+def new_slab(task: Task, levels: Sequence[Level], boxes: Pointer[Box], count: int, lanes: Lanes) -> Slab:
     images = levels[0].map.shape[0]
     ring, windows, tallest = 0, 0, 0
     for i in range(count):
@@ -67,7 +78,7 @@ def new_slab(task: Any, levels: Any, boxes: Any, count: int, lanes: Any) -> Slab
 
 
 @inline
-def choose_ring(slab: Slab, features: Any, boxes: Any, begin: int, end: int) -> int:
+def choose_ring(slab: Slab, features: View, boxes: Pointer[Box], begin: int, end: int) -> int:
     """The rows of the ring for a run of boxes on one plane, or 0 if their windows are less to copy."""
     _, _, height, width = features.shape
     windows, rows, covered, tallest = 0, 0, 0, 0
@@ -80,9 +91,9 @@ def choose_ring(slab: Slab, features: Any, boxes: Any, begin: int, end: int) -> 
     return ring if rows * width < _WINDOW_COST * windows and minimum(ring, height) * width <= slab.room else 0
 
 
-@routine
+@noinline
 def read_box(
-    slab: Slab, planes: Any, channel: int, box: Box, rows: Axis, bins: int, ring: int, ring_end: int, lanes: Any
+    slab: Slab, planes: View, channel: int, box: Box, rows: Axis, bins: int, ring: int, ring_end: int, lanes: Lanes
 ) -> tuple[Pixels, int]:
     """The pixels of a box in `planes`, which is ``(C, H, W)``, from `channel` on.
 
@@ -118,14 +129,14 @@ def read_box(
 
 
 @inline
-def _window_width(box: Box, planes: Any) -> int:
+def _window_width(box: Box, planes: View) -> int:
     """A window is at least one register wide, so that it can be transposed by shuffles."""
     return minimum(maximum(box.x.high - box.x.low, one_register(planes.dtype).count), planes.shape[2])
 
 
 @inline
-def _window_area(box: Box, features: Any) -> int:
-    return (box.y.high - box.y.low) * _window_width(box, features[0])
+def _window_area(box: Box, features: View) -> int:
+    return (box.y.high - box.y.low) * _window_width(box, subview(features, 0))
 
 
 @inline

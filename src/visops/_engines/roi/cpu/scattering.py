@@ -5,22 +5,35 @@ A caller's winners may lie anywhere in the map, so an item owns whole planes: a 
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
-from ...._runtime.cpu.arguments import Packed
-from ...._runtime.cpu.clearing import clear
-from ...._runtime.cpu.copying import copy_matrix, fill
-from ...._runtime.cpu.functions import inline, routine
-from ...._runtime.cpu.kernel import kernel
-from ...._runtime.cpu.launch import Launch
-from ...._runtime.cpu.simd import minimum
-from ...._runtime.cpu.task import flag, scratch
-from ...._runtime.cpu.views import at, pixel_stride, prefetch
+from ...._runtime.cpu.language import (
+    Launch,
+    Opaque,
+    Pair,
+    Pointer,
+    Scalar,
+    Task,
+    View,
+    at,
+    clear,
+    copy_matrix,
+    fill,
+    flag,
+    flattened,
+    inline,
+    kernel,
+    minimum,
+    noinline,
+    pixel_stride,
+    prefetch,
+    scratch,
+)
 from ...._runtime.memory import is_channels_last, sum_dtype
 from ..boxes import check_images, geometry_dtype
-from .boxes import Level, Rule, first_of_plane, scaled, survey
+from .boxes import Level, Rule, first_of_plane, scaled, sorted_boxes
 
 # A channels-last tensor is read and written a cache line at a time.
 _LINE_ELEMENTS = 16
@@ -32,19 +45,23 @@ _ONE_ITEM_ELEMENTS = 1 << 19
 
 
 class Plane(NamedTuple):
-    origin: Any
+    origin: Pointer
     stride: int  # between pixels
     height: int
     width: int
 
 
+# (plane, grad, winners, (row, channel, bin))
+Add = Callable[[Plane, Scalar, Sequence[View[Opaque]], tuple[int, int, int]], bool]
+
+
 @inline
-def _frame(low: Any, high: Any, scale: Any, settings: None) -> tuple[Any, Any]:
+def _frame(low: Scalar, high: Scalar, scale: Scalar, settings: None) -> tuple[Scalar, Scalar]:
     """Only the boxes' order matters here: from the top, their winners stay in the cache."""
     return scaled(low, scale), scale
 
 
-_RULE = Packed(Rule(_frame, None, None, None))
+_RULE = flattened(Rule(_frame, None, None, None))
 
 
 def scatter(
@@ -53,7 +70,7 @@ def scatter(
     grad_output: Tensor,
     rois: Tensor,
     winners: Sequence[Tensor],
-    add: Any,
+    add: Add,
     accumulate: bool,
     check_winners: Callable[[], None] = lambda: None,
 ) -> Launch | None:
@@ -87,14 +104,14 @@ def scatter(
 
 @kernel
 def _scatter(
-    task: Any,
-    gradient: Any,
-    summable: Any,
-    grads: Any,
-    winners: Any,
-    rois: Any,
+    task: Task,
+    gradient: View,
+    summable: View | None,
+    grads: View,
+    winners: Sequence[View],
+    rois: View,
     rule: Rule,
-    add: Any,
+    add: Add,
     block: int,
     planar: bool,
     accumulate: bool,
@@ -105,7 +122,7 @@ def _scatter(
     strides = gradient.strides[1], pixel_stride(gradient)
     # At a scale of 0 the boxes keep their order, which saves sorting them.
     scale = height / _lowest_top(rois) if widest * pixels > _CACHED_ELEMENTS else 0.0
-    boxes = survey(task, rois, (Level(gradient, scale),), 1, None, rule)
+    boxes = sorted_boxes(task, rois, (Level(gradient, scale),), 1, None, rule)
     staged = summable is None or (planar and strides[1] > 1)
     stage = scratch(task, gradient.dtype, widest * pixels if staged else 0)
     for item in task:
@@ -127,14 +144,14 @@ def _scatter(
 
 
 @inline
-def _place_of_sums(summable: Any, stage: Any, staged: bool, image: int, channel: int) -> Any:
+def _place_of_sums(summable: View | None, stage: Pointer, staged: bool, image: int, channel: int) -> Pointer:
     if summable is None:
         return stage
     return stage if staged else at(summable, image, channel)
 
 
 @inline
-def _lowest_top(rois: Any) -> float:
+def _lowest_top(rois: View) -> float:
     """The boxes' scale is not given, so this stands in for the image's height."""
     lowest = 1.0
     for row in range(rois.shape[0]):
@@ -143,9 +160,16 @@ def _lowest_top(rois: Any) -> float:
     return lowest
 
 
-@routine
+@noinline
 def _add_box(
-    first_plane: Plane, by_channel: int, grads: Any, winners: Any, rows: Any, first: int, channels: int, add: Any
+    first_plane: Plane,
+    by_channel: int,
+    grads: View,
+    winners: Sequence[View],
+    rows: Pair,
+    first: int,
+    channels: int,
+    add: Add,
 ) -> bool:
     """Add some channels of one box in the order of their memory, while fetching those of a later box."""
     (origin, stride, height, width), (row, later), possible = first_plane, rows, True
@@ -166,7 +190,7 @@ def _add_box(
 
 
 @inline
-def _fetch(grads: Any, winners: Any, row: int, channel: int, place: int) -> None:
+def _fetch(grads: View, winners: Sequence[View], row: int, channel: int, place: int) -> None:
     prefetch(at(grads, row, channel, place))
     for winner in winners:
         prefetch(at(winner, row, channel, place))

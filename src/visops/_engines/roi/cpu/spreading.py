@@ -7,24 +7,49 @@ the bits are the same at any thread count.
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ...._runtime.cpu.arguments import Packed
-from ...._runtime.cpu.copying import copy_matrix, fill
-from ...._runtime.cpu.functions import inline, routine
-from ...._runtime.cpu.kernel import kernel
-from ...._runtime.cpu.launch import Launch
-from ...._runtime.cpu.simd import fma, load, maximum, minimum, one_register, store
-from ...._runtime.cpu.task import scratch
-from ...._runtime.cpu.views import at, pixel_stride
+from ...._runtime.cpu.language import (
+    Lanes,
+    Launch,
+    Pair,
+    Pointer,
+    Task,
+    View,
+    at,
+    copy_matrix,
+    fill,
+    flattened,
+    fma,
+    inline,
+    kernel,
+    load,
+    maximum,
+    minimum,
+    noinline,
+    one_register,
+    pixel_stride,
+    scratch,
+    store,
+    subview,
+)
 from ..boxes import check_images, geometry_dtype
-from .boxes import Axis, Level, Rule, channel_lanes, first_of_plane, new_axes, survey
+from .boxes import Axis, Level, Rule, channel_lanes, first_of_plane, new_axes, sorted_boxes
 from .pooling import tile_rows
 
 _SLAB_ELEMENTS = 1 << 18
+
+
+class _Work(NamedTuple):
+    rule: Rule
+    level_count: int
+    bands: Sequence[tuple[int, int, int]]  # Each is a level, a top and a bottom.
+    band_count: int
+    bins: Pair
+    lanes: Lanes
 
 
 def spread(
@@ -48,24 +73,30 @@ def spread(
 
 
 @functools.lru_cache(maxsize=256)
-def _divide(
-    rule: Rule, shapes: tuple[torch.Size, ...], bins: tuple[int, int], dtype: torch.dtype
-) -> tuple[Packed, int]:
+def _divide(rule: Rule, shapes: tuple[torch.Size, ...], bins: tuple[int, int], dtype: torch.dtype) -> tuple[_Work, int]:
     """The kernel's settings and its items."""
     images, channels = shapes[0][:2]
     lanes, bands = channel_lanes(channels, dtype), []
     for level, (_, _, height, width) in enumerate(shapes):
         count = min(height, -(-height * width * lanes.count // _SLAB_ELEMENTS))
         bands += [(level, i * height // count, (i + 1) * height // count) for i in range(count)]
-    work = Packed((rule, len(shapes), bands, len(bands), bins, lanes))
+    work = flattened(_Work(rule, len(shapes), bands, len(bands), bins, lanes))
     return work, images * len(bands) * -(-channels // lanes.count)
 
 
 @kernel
-def _spread(task: Any, levels: Any, grads: Any, rois: Any, choices: Any, work: Any, accumulate: bool) -> None:
+def _spread(
+    task: Task,
+    levels: Sequence[Level],
+    grads: View,
+    rois: View,
+    choices: View[int] | None,
+    work: _Work,
+    accumulate: bool,
+) -> None:
     rule, level_count, bands, band_count, bins, lanes = work
     count, (images, channels) = rois.shape[0], levels[0].map.shape[:2]
-    boxes = survey(task, rois, levels, level_count, choices, rule)
+    boxes = sorted_boxes(task, rois, levels, level_count, choices, rule)
     rows, columns = new_axes(task, boxes, count, bins, rule, lanes)
     largest = 0
     for band in range(band_count):
@@ -96,13 +127,21 @@ def _spread(task: Any, levels: Any, grads: Any, rois: Any, choices: Any, work: A
             if box.y.high > top:
                 rule.plan(rows, box.y, bins[0], rule.settings)
                 rule.plan(columns, box.x, bins[1], rule.settings)
-                _spread_box((slab, top, bottom, width), grads[box.row], channel, tile, rows, columns, bins, lanes)
+                of_box = subview(grads, box.row)
+                _spread_box((slab, top, bottom, width), of_box, channel, tile, rows, columns, bins, lanes)
         copy_matrix(owned, strides, slab + skipped, (lanes.count, 1), pixels, lanes.count - skipped)
 
 
-@routine
+@noinline
 def _spread_box(
-    band: Any, grads: Any, channel: int, tile: Any, rows: Axis, columns: Axis, bins: Any, lanes: Any
+    band: tuple[Pointer, int, int, int],
+    grads: View,
+    channel: int,
+    tile: Pointer,
+    rows: Axis,
+    columns: Axis,
+    bins: Pair,
+    lanes: Lanes,
 ) -> None:
     slab, top, bottom, width = band
     first, stop = bins[0], 0
@@ -127,7 +166,7 @@ def _spread_box(
 
 
 @inline
-def read_bins(grads: Any, channel: int, tile: Any, begin: int, end: int, lanes: Any) -> tuple[Any, int]:
+def read_bins(grads: View, channel: int, tile: Pointer, begin: int, end: int, lanes: Lanes) -> tuple[Pointer, int]:
     """Vectors for a range of the bins in `grads`, ``(C, bins)``: where bin 0's would be, and their stride."""
     by_channel, by_bin = grads.strides
     if lanes.count == 1 or by_channel == 1:

@@ -1,0 +1,106 @@
+"""The whole kernel language, which ``docs/kernels.md`` describes. A kernel file imports from here alone."""
+
+from .annotations import (
+    DType,
+    Lanes,
+    Mask,
+    Opaque,
+    Pair,
+    Pointer,
+    Scalar,
+    Task,
+    Vector,
+    View,
+    as_tensor,
+    as_view,
+    float32,
+    float64,
+    int32,
+    int64,
+    uint8,
+    uint32,
+    uint64,
+)
+from .arguments import flattened
+from .arithmetic import ceil, floor, fma, maximum, minimum, where
+from .clearing import clear
+from .copying import copy_matrix, copy_run, fill
+from .elementary import exp_of_negative, log1p_of_fraction
+from .kernel import kernel
+from .launch import Launch
+from .matmul import BLOCK_ROWS, add_dot_products, matmul, pack_panels, padded_width, panel_lanes
+from .scratch import scratch
+from .simd import cast, iota, load, mask_bits, reinterpret, splat, store, total, trailing_zeros, transpose_square
+from .sorting import descending_key, sort_by_key
+from .subroutines import inline, noinline
+from .task import flag
+from .vectors import lanes_for, lanes_of, one_lane, one_register, retyped
+from .views import at, pixel_stride, prefetch, subview
+
+__all__ = [
+    "BLOCK_ROWS",
+    "DType",
+    "Lanes",
+    "Launch",
+    "Mask",
+    "Opaque",
+    "Pair",
+    "Pointer",
+    "Scalar",
+    "Task",
+    "Vector",
+    "View",
+    "add_dot_products",
+    "as_tensor",
+    "as_view",
+    "at",
+    "cast",
+    "ceil",
+    "clear",
+    "copy_matrix",
+    "copy_run",
+    "descending_key",
+    "exp_of_negative",
+    "fill",
+    "flag",
+    "flattened",
+    "float32",
+    "float64",
+    "floor",
+    "fma",
+    "inline",
+    "int32",
+    "int64",
+    "iota",
+    "kernel",
+    "lanes_for",
+    "lanes_of",
+    "load",
+    "log1p_of_fraction",
+    "mask_bits",
+    "matmul",
+    "maximum",
+    "minimum",
+    "noinline",
+    "one_lane",
+    "one_register",
+    "pack_panels",
+    "padded_width",
+    "panel_lanes",
+    "pixel_stride",
+    "prefetch",
+    "reinterpret",
+    "retyped",
+    "scratch",
+    "sort_by_key",
+    "splat",
+    "store",
+    "subview",
+    "total",
+    "trailing_zeros",
+    "transpose_square",
+    "uint8",
+    "uint32",
+    "uint64",
+    "where",
+]
