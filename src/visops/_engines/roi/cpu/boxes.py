@@ -23,12 +23,10 @@ from ...._runtime.cpu.language import (
     lanes_of,
     maximum,
     minimum,
-    noinline,
     scratch,
+    sort_by_key,
 )
 from ..boxes import COORDINATE_LIMIT
-
-_ROW_BITS = 31
 
 # (low corner, high corner, scale, settings) -> (start, extent)
 Frame = Callable[[Scalar, Scalar, Scalar, Opaque], tuple[Scalar, Scalar]]
@@ -100,7 +98,13 @@ def clamped(position: Scalar, low: int, high: int) -> int:
 
 @inline
 def sorted_boxes(
-    task: Task, rois: View, levels: Sequence[Level], level_count: int, choices: View[int] | None, rule: Rule
+    task: Task,
+    rois: View,
+    levels: Sequence[Level],
+    level_count: int,
+    choices: View[int] | None,
+    frame: Frame,
+    settings: Opaque,
 ) -> Pointer[Box]:
     """All boxes, by plane and then from the top, which keeps the rows in use in the cache.
 
@@ -119,19 +123,22 @@ def sorted_boxes(
             if -1 < image < images:
                 level = _chosen_level(choices, row, level_count)
                 features, scale = levels[level]
-                y = _span(y1, y2, real(float32(scale)), features.shape[2], rule)
-                x = _span(x1, x2, real(float32(scale)), features.shape[3], rule)
+                y = _span(y1, y2, real(float32(scale)), features.shape[2], frame, settings)
+                x = _span(x1, x2, real(float32(scale)), features.shape[3], frame, settings)
                 box = Box(row, level * images + int(image), y, x)
             else:
                 flag(task)
         found[row] = box
-        keys[row] = (box.plane * tallest + box.y.low) << _ROW_BITS | row
-        in_order = in_order and (row == 0 or keys[row - 1] < keys[row])
+        keys[row] = (box.plane + 1) * tallest + box.y.low
+        in_order = in_order and (row == 0 or keys[row - 1] <= keys[row])
     if in_order:
         return found
-    keys = _sorted(keys, keys + count, count)
+    order = keys + count
+    for row in range(count):
+        order[row] = row
+    sort_by_key(task, order, keys, count)
     for i in range(count):
-        found[count + i] = found[keys[i] & (1 << _ROW_BITS) - 1]
+        found[count + i] = found[order[i]]
     return found + count
 
 
@@ -172,26 +179,10 @@ def _chosen_level(choices: View[int] | None, row: int, level_count: int) -> int:
 
 
 @inline
-def _span(low_corner: Scalar, high_corner: Scalar, scale: Scalar, length: int, rule: Rule) -> Span:
-    start, extent = rule.frame(low_corner, high_corner, scale, rule.settings)
+def _span(low_corner: Scalar, high_corner: Scalar, scale: Scalar, length: int, frame: Frame, settings: Opaque) -> Span:
+    start, extent = frame(low_corner, high_corner, scale, settings)
     # A huge box's samples are rounded by whole pixels.
     slack = floor(abs(extent) * type(extent)(2.0**-21))
     low = clamped(float64(floor(minimum(start, start + extent)) - slack) - 1, 0, length - 1)
     high = clamped(float64(floor(maximum(start, start + extent)) + slack) + 3, low + 1, length)
     return Span(start, extent, low, high, length)
-
-
-@noinline
-def _sorted(keys: Pointer[int], spare: Pointer[int], count: int) -> Pointer[int]:
-    """Merge-sort `keys`, and return whichever of the two buffers holds the result."""
-    run = 1
-    while run < count:
-        for begin in range(0, count, 2 * run):
-            middle, end = minimum(begin + run, count), minimum(begin + 2 * run, count)
-            left, right = begin, middle
-            for i in range(begin, end):
-                takes_left = right == end or (left < middle and keys[left] < keys[right])
-                spare[i] = keys[left if takes_left else right]
-                left, right = left + takes_left, right + 1 - takes_left
-        keys, spare, run = spare, keys, 2 * run
-    return keys

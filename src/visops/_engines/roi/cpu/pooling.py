@@ -47,7 +47,6 @@ _TILE_BINS = 256
 # Fewer outputs than this are not worth another item.
 _ITEM_OUTPUTS = 1 << 13
 
-
 # For one bin, a vector for each output, and None for the rest.
 Pooled = tuple[Vector, Vector | None, Vector | None]
 Reduce = Callable[[Pixels, Axis, int, Axis, int, Lanes, Opaque], Pooled]
@@ -124,11 +123,8 @@ def _divide(
     # Each run transposes the map's rows anew, so a transposed map is split by channels as far as that goes.
     wanted = -(-(16 if in_place else 2) * threads // groups)
     runs = max(1, min(wanted, count, shape.numel() // (groups * _ITEM_OUTPUTS)))
-    return (
-        flattened(Work(rule, reduce, (height, width), level_count, runs, group_channels, groups, lanes)),
-        runs,
-        groups,
-    )
+    work = Work(rule, reduce, (height, width), level_count, runs, group_channels, groups, lanes)
+    return flattened(work), runs, groups
 
 
 def pool(
@@ -173,7 +169,7 @@ def visit_boxes(task: Task, job: Job, visit: Visit, state: Opaque) -> None:
     rois, levels, choices, work = job
     count, rule, lanes = rois.shape[0], work.rule, work.lanes
     images, all_channels = levels[0].map.shape[:2]
-    boxes = sorted_boxes(task, rois, levels, work.level_count, choices, rule)
+    boxes = sorted_boxes(task, rois, levels, work.level_count, choices, rule.frame, rule.settings)
     rows, columns = new_axes(task, boxes, count, work.bins, rule, lanes)
     slab = new_slab(task, levels, boxes, count, lanes)
     for item in task:

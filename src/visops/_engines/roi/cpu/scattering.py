@@ -22,7 +22,6 @@ from ...._runtime.cpu.language import (
     copy_matrix,
     fill,
     flag,
-    flattened,
     inline,
     kernel,
     minimum,
@@ -33,7 +32,7 @@ from ...._runtime.cpu.language import (
 )
 from ...._runtime.memory import is_channels_last, sum_dtype
 from ..boxes import check_images, geometry_dtype
-from .boxes import Level, Rule, first_of_plane, scaled, sorted_boxes
+from .boxes import Level, first_of_plane, scaled, sorted_boxes
 
 # A channels-last tensor is read and written a cache line at a time.
 _LINE_ELEMENTS = 16
@@ -59,9 +58,6 @@ Add = Callable[[Plane, Scalar, Sequence[View[Opaque]], tuple[int, int, int]], bo
 def _frame(low: Scalar, high: Scalar, scale: Scalar, settings: None) -> tuple[Scalar, Scalar]:
     """Only the boxes' order matters here: from the top, their winners stay in the cache."""
     return scaled(low, scale), scale
-
-
-_RULE = flattened(Rule(_frame, None, None, None))
 
 
 def scatter(
@@ -94,7 +90,7 @@ def scatter(
         clear(gradient)
     real = geometry_dtype(grad_output, rois)
     grads, *chosen = [tensor.flatten(2) for tensor in (grad_output, *winners)]
-    operands = gradient, summable, grads, tuple(chosen), rois if rois.dtype == real else rois.to(real), _RULE, add
+    operands = gradient, summable, grads, tuple(chosen), rois if rois.dtype == real else rois.to(real), add
     launch = _scatter(images * -(-channels // block), *operands, block, planar, accumulate or clears_first)
     if launch.flagged:
         check_images(op, rois, images)
@@ -110,7 +106,6 @@ def _scatter(
     grads: View,
     winners: Sequence[View],
     rois: View,
-    rule: Rule,
     add: Add,
     block: int,
     planar: bool,
@@ -122,7 +117,7 @@ def _scatter(
     strides = gradient.strides[1], pixel_stride(gradient)
     # At a scale of 0 the boxes keep their order, which saves sorting them.
     scale = height / _lowest_top(rois) if widest * pixels > _CACHED_ELEMENTS else 0.0
-    boxes = sorted_boxes(task, rois, (Level(gradient, scale),), 1, None, rule)
+    boxes = sorted_boxes(task, rois, (Level(gradient, scale),), 1, None, _frame, None)
     staged = summable is None or (planar and strides[1] > 1)
     stage = scratch(task, gradient.dtype, widest * pixels if staged else 0)
     for item in task:

@@ -96,7 +96,7 @@ def _spread(
 ) -> None:
     rule, level_count, bands, band_count, bins, lanes = work
     count, (images, channels) = rois.shape[0], levels[0].map.shape[:2]
-    boxes = sorted_boxes(task, rois, levels, level_count, choices, rule)
+    boxes = sorted_boxes(task, rois, levels, level_count, choices, rule.frame, rule.settings)
     rows, columns = new_axes(task, boxes, count, bins, rule, lanes)
     largest = 0
     for band in range(band_count):
