@@ -22,6 +22,8 @@ from .primitives import NumbaType
 from .subroutines import SUBROUTINES
 
 _PRINTABLE = int, float, complex, str, bytes, type(None), enum.Enum, np.generic, np.dtype, NumbaType, torch.dtype
+# Numba compiles its own version of their functions, if any.
+_LIBRARIES = {"numba", "numpy", "torch", *sys.stdlib_module_names}
 
 
 def fingerprint(kernel: Callable[..., None], kinds: object) -> str:
@@ -80,7 +82,7 @@ def _value(value: object, names: Sequence[str], seen: set[object]) -> Iterator[o
         yield len(value), getattr(value, "_fields", None)
         for member in value:
             yield from _value(member, names, seen)
-    elif isinstance(value, FunctionType) and value in SUBROUTINES:
+    elif isinstance(value, FunctionType) and str(value.__module__).partition(".")[0] not in _LIBRARIES:
         yield from _function(value, seen)
     elif isinstance(value, numba.core.dispatcher.Dispatcher):
         yield from _function(value.py_func, seen)

@@ -17,8 +17,8 @@ from numba.core.typing import Signature
 from numba.core.untyped_passes import IRProcessing, ReconstructSSA
 
 from .constants import WeakenConstants
-from .exceptions import DecideNoneTests, RefuseOptionals, RefuseRaising
 from .primitives import KernelError, NumbaType
+from .refusals import DecideNoneTests, RefuseLossyScalars, RefuseOptionals, RefuseRaising
 
 _FLAGS = {"no_compile": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
@@ -52,6 +52,7 @@ class _Compiler(compiler.CompilerBase):
         passes.add_pass_after(DecideNoneTests, RefuseRaising)
         passes.add_pass_after(WeakenConstants, ReconstructSSA)
         passes.add_pass_after(RefuseOptionals, NopythonTypeInference)
+        passes.add_pass_after(RefuseLossyScalars, RefuseOptionals)
         passes.finalize()
         return [passes]
 

@@ -10,6 +10,7 @@ from .numbers import Half
 from .primitives import KernelError, NumbaType
 from .vectors import VectorType, element_of
 
+_Tuple = types.Tuple | types.UniTuple | types.NamedTuple | types.NamedUniTuple
 # The primitives that promote their operands, and the position of each one's first operand.
 FIRST_OPERAND: dict[Callable[..., object], int] = {}
 
@@ -31,3 +32,6 @@ def check_assignable(source: NumbaType, to: NumbaType) -> None:
     """An assignment may narrow a number, as NumPy's ``same_kind`` does, but never drops a fraction unasked."""
     if isinstance(source, types.Float | Half) and isinstance(to, types.Integer):
         raise KernelError(f"{source} would be truncated to {to}; use `int` or `cast` if that is meant")
+    if isinstance(source, _Tuple) and isinstance(to, _Tuple):
+        for pair in zip(source.types, to.types, strict=False):
+            check_assignable(*pair)

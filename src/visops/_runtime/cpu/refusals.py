@@ -1,4 +1,4 @@
-"""Compiler passes that keep exceptions out of kernels, which run where no interpreter could take one."""
+"""Compiler passes that refuse what Numba would allow: exceptions, which nothing could take, and lossy conversions."""
 
 import operator
 
@@ -8,6 +8,9 @@ from numba.core.compiler_machinery import AnalysisPass, FunctionPass, register_p
 from numba.core.ir_utils import build_definitions
 
 from .primitives import KernelError
+from .promotion import check_assignable, promoted
+
+_SHIFTS = operator.lshift, operator.rshift, operator.ilshift, operator.irshift
 
 
 @register_pass(mutates_CFG=False, analysis_only=True)
@@ -60,4 +63,29 @@ class RefuseOptionals(AnalysisPass):
         for typ in (state.return_type, *state.typemap.values()):
             if isinstance(typ, types.Optional):
                 raise KernelError(f"a value is {typ.type} or None, and which it is must be known when compiling")
+        return False
+
+
+@register_pass(mutates_CFG=False, analysis_only=True)
+class RefuseLossyScalars(AnalysisPass):
+    """Numba truncates a float for the likes of `range`, and wraps or rounds a uint64 that meets a signed integer."""
+
+    _name = "visops_refuse_lossy_scalars"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: StateDict) -> bool:
+        for node, signature in state.calltypes.items():
+            if not isinstance(node, ir.Expr) or node.op not in ("call", "binop", "inplace_binop"):
+                continue
+            operands = node.args if node.op == "call" else [node.lhs, node.rhs]
+            given = [types.unliteral(state.typemap[operand.name]) for operand in operands]
+            try:
+                for source, to in zip(given, signature.args, strict=False):
+                    check_assignable(source, to)
+                if node.op != "call" and node.fn not in _SHIFTS and all(isinstance(t, types.Integer) for t in given):
+                    promoted(*given)
+            except KernelError as error:
+                raise KernelError(f"line {node.loc.line}: {error}") from None
         return False
