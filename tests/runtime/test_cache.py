@@ -88,6 +88,13 @@ def test_an_edit_to_a_subroutine_in_another_file_is_a_miss(filled, tmp_path):
     assert len(_entries(filled)) == 2
 
 
+def test_a_zipped_package_finds_the_same_entry(filled, tmp_path):
+    archive = shutil.make_archive(tmp_path / "zipped", "zip", Path(visops.__file__).parents[1], "visops")
+    before = _entries(filled)
+    script(SHIFT, "check(); assert 'zipped' in visops.__file__", PYTHONPATH=archive, VISOPS_CACHE_DIR=filled)
+    assert _entries(filled) == before
+
+
 def test_kernels_run_without_a_writable_folder(tmp_path):
     # Permissions do not stop root, but nobody can make a folder inside a file.
     (tmp_path / "file").touch()
