@@ -51,7 +51,15 @@ def _asserts(ints, floats):
 
 @_refused("int32 or None")
 def _may_be_none(ints, floats):
-    ints[1] = ints[0] if ints[0] > 0 else None
+    last = None
+    for i in range(ints[0]):
+        last = ints[i]
+    return last + 1
+
+
+@_refused("cannot be set to vector")
+def _writes_a_vector_as_an_element(ints, floats):
+    floats[0] = iota(one_register(float32))
 
 
 @_refused("float32 would be truncated to int32")

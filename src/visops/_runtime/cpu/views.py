@@ -124,10 +124,13 @@ def _read(memory: _Memory, index: NumbaType) -> Emitted:
 
 def _write(memory: _Memory, index: NumbaType, item: NumbaType) -> Emitted:
     address = _element_address(memory, index).emit
+    holds_numbers = isinstance(memory.element, types.Number | Half)
+    if holds_numbers and not isinstance(item, types.Integer | types.Float | types.Boolean):
+        raise KernelError(f"an element of {memory} cannot be set to {item}")
     check_assignable(item, memory.element)
 
     def emit(context: Context, builder: Builder, value: Value, index_value: Value, item_value: Value) -> None:
-        if isinstance(memory.element, types.Number | Half):
+        if holds_numbers:
             item_value = convert(context, builder, item_value, item, memory.element)
         else:
             item_value = context.cast(builder, item_value, item, memory.element)
