@@ -14,6 +14,7 @@ from .guards import Guards
 
 # Workers and subprocesses inherit this. Idle threads that spin would take the cores from other tests.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("VISOPS_GUARD_SCRATCH", "1")
 
 if not torch.cuda.is_available():
     # Triton reads this when it is imported.

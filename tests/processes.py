@@ -14,7 +14,7 @@ def python(*arguments, cwd=ROOT, executable=sys.executable, **environment):
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name not in ("VISOPS_BACKEND", "TRITON_INTERPRET", "PYTEST_ADDOPTS")
+        if name not in ("VISOPS_BACKEND", "TRITON_INTERPRET", "PYTEST_ADDOPTS", "VISOPS_GUARD_SCRATCH")
     }
     variables = inherited | {name: str(value) for name, value in environment.items()}
     result = subprocess.run(

@@ -23,7 +23,9 @@ if not PACKAGE.endswith("mmcv"):
     install(PACKAGE)
 ops = importlib.import_module(f"{PACKAGE}.ops")
 attention = importlib.import_module(f"{PACKAGE}.ops.multi_scale_deform_attn")
-pytestmark = pytest.mark.filterwarnings("ignore")
+from ..tiers import slow
+
+pytestmark = [slow, pytest.mark.filterwarnings("ignore")]
 has_prroi_pool = pytest.mark.skipif(not hasattr(ops, "PrRoIPool"), reason="mmcv has it from 1.6.1")
 half_dtypes = pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 

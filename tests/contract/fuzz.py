@@ -131,6 +131,7 @@ def main():
         from ..gpu.interpreter import speed_up
 
         speed_up()
+    os.environ.setdefault("VISOPS_GUARD_SCRATCH", "1")
     faulthandler.enable()
     end, trials, failures = time.monotonic() + 60 * arguments.minutes, 0, 0
     for seed in itertools.count(arguments.seed):

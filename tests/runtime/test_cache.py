@@ -11,6 +11,7 @@ import visops
 from visops._runtime.cpu import cache
 
 from ..processes import script
+from ..tiers import slow
 
 SHIFT = """
     import torch, visops
@@ -55,6 +56,7 @@ def filled(raced, tmp_path):
     return shutil.copytree(raced, tmp_path / "cache")
 
 
+@slow
 def test_eight_processes_leave_one_entry_which_the_next_loads(filled):
     before = _entries(filled)
     script(SHIFT, "check()", VISOPS_CACHE_DIR=filled)
@@ -62,6 +64,7 @@ def test_eight_processes_leave_one_entry_which_the_next_loads(filled):
     assert _entries(filled) == before
 
 
+@slow
 def test_a_truncated_entry_is_built_again(filled):
     (entry,) = filled.iterdir()
     cut = entry.read_bytes()[: entry.stat().st_size // 2]
@@ -80,6 +83,7 @@ def test_any_damage_is_a_miss(damage, tmp_path, monkeypatch):
     assert cache.fetch("kernel", "key", lambda: b"third") == b"second"
 
 
+@slow
 def test_an_edit_to_a_subroutine_in_another_file_is_a_miss(filled, tmp_path):
     package = shutil.copytree(Path(visops.__file__).parent, tmp_path / "visops")
     with (package / "_runtime" / "cpu" / "copying.py").open("a") as source:
@@ -88,6 +92,7 @@ def test_an_edit_to_a_subroutine_in_another_file_is_a_miss(filled, tmp_path):
     assert len(_entries(filled)) == 2
 
 
+@slow
 def test_a_zipped_package_finds_the_same_entry(filled, tmp_path):
     archive = shutil.make_archive(tmp_path / "zipped", "zip", Path(visops.__file__).parents[1], "visops")
     before = _entries(filled)
@@ -95,6 +100,7 @@ def test_a_zipped_package_finds_the_same_entry(filled, tmp_path):
     assert _entries(filled) == before
 
 
+@slow
 def test_kernels_run_without_a_writable_folder(tmp_path):
     # Permissions do not stop root, but nobody can make a folder inside a file.
     (tmp_path / "file").touch()

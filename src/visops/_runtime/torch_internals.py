@@ -58,6 +58,10 @@ def is_making_fx_before_dispatch() -> bool:
     return torch._ops._get_dispatch_mode_pre_dispatch(_C._TorchDispatchModeKey.PROXY) is not None
 
 
+def cpu_multiplies_bfloat16() -> bool:
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def break_graph(reason: str) -> None:
     torch._dynamo.graph_break(reason)
 

@@ -28,6 +28,7 @@ from ..._runtime.cpu.language import (
     store,
 )
 from ..._runtime.dispatch.schema import Call
+from ..._runtime.torch_internals import cpu_multiplies_bfloat16
 from .cpu_windows import windows
 
 _SLAB_ELEMENTS = 1 << 17
@@ -107,7 +108,7 @@ def _dense_is_faster(share: float, weight: Tensor, groups: int) -> bool:
         # PyTorch fills its vectors across narrow groups, where ours stay part empty.
         ours *= min(max(1, lanes / filters), 2)
     if weight.dtype == torch.bfloat16:
-        ours *= 2 if torch.cpu._is_avx512_bf16_supported() else 0
+        ours *= 2 if cpu_multiplies_bfloat16() else 0
     masking = min(0.5, 400 / weight[0].numel())
     return share * ours > 1 + masking
 
