@@ -11,7 +11,7 @@ from ..tiers import slow
 
 pytestmark = slow
 
-REPAIRS = "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/compat/test_mmcv_repairs.py"
+REPAIRS = "-m", "pytest", "--full", "-q", "-p", "no:cacheprovider", "tests/compat/test_mmcv_repairs.py"
 
 
 @pytest.fixture(scope="module")

@@ -17,13 +17,13 @@ from visops.compat.mmcv import install
 
 from ..contract.cases import assert_close, random_rois
 from ..contract.families.ms_deform_attn import attention_inputs
+from ..tiers import slow
 
 PACKAGE = os.environ.get("MMCV_UNDER_TEST", "mmcv")
 if not PACKAGE.endswith("mmcv"):
     install(PACKAGE)
 ops = importlib.import_module(f"{PACKAGE}.ops")
 attention = importlib.import_module(f"{PACKAGE}.ops.multi_scale_deform_attn")
-from ..tiers import slow
 
 pytestmark = [slow, pytest.mark.filterwarnings("ignore")]
 has_prroi_pool = pytest.mark.skipif(not hasattr(ops, "PrRoIPool"), reason="mmcv has it from 1.6.1")

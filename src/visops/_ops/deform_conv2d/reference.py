@@ -50,7 +50,7 @@ def deform_conv2d_backward_weight(call: Call) -> None:
 
 def _table(input: Tensor, deform_groups: int) -> Tensor:
     """One row for each pixel and deformable group."""
-    return input.permute(0, 2, 3, 1).reshape(-1, input.shape[1] // deform_groups)
+    return input.permute(0, 2, 3, 1).contiguous().view(-1, input.shape[1] // deform_groups)
 
 
 def _grouped(tensor: Tensor, dim: int, groups: int) -> Tensor:
