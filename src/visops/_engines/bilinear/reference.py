@@ -21,7 +21,7 @@ class Points(NamedTuple):
     def sample(self, table: Tensor, scale: Tensor) -> Tensor:
         """``(*points, channels)``: the interpolated values, each times its point's `scale`."""
         pixels = self._pixels(table)
-        return (self._scaled_weights(scale).to(pixels.dtype)[..., None] * pixels).sum(dim=-2)
+        return pixels.mul_(self._scaled_weights(scale).to(pixels.dtype)[..., None]).sum(dim=-2)
 
     def spread(self, grad_table: Tensor, grad_samples: Tensor, scale: Tensor) -> None:
         """The transpose of `sample`: add to the table's gradient."""
@@ -37,8 +37,8 @@ class Points(NamedTuple):
 
     def _pixels(self, table: Tensor) -> Tensor:
         # The gradient of index_select is several times as fast as that of indexing.
-        pixels = table.index_select(0, self.rows.flatten()).unflatten(0, self.rows.shape)
-        return pixels.to(sum_dtype(table.dtype)).where(self.inside[..., None], 0)
+        pixels = table.index_select(0, self.rows.flatten()).masked_fill_(~self.inside.reshape(-1, 1), 0)
+        return pixels.unflatten(0, self.rows.shape).to(sum_dtype(table.dtype))
 
     def _scaled_weights(self, scale: Tensor) -> Tensor:
         return (self.weights * scale[..., None]).where(self.counted, 0)

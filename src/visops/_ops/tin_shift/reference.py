@@ -17,7 +17,7 @@ def tin_shift(input: Tensor, shift: Tensor, reverse: bool) -> Tensor:
 
 @definition(*_AXES, growth=lambda call: 8)
 def tin_shift_blend(input: Tensor, shift: Tensor) -> Tensor:
-    frames = input.shape[1]
+    input, frames = input.contiguous(), input.shape[1]
     bounded = shift.to(sum_dtype(shift.dtype)).where(~shift.isnan(), 0).clamp(-frames - 1, frames)
     steps = bounded.floor().long()
     fraction = (bounded - steps).to(sum_dtype(input.dtype)).where(~shift.isnan(), torch.nan)[:, None, :, None, None]
