@@ -21,7 +21,9 @@ class Points(NamedTuple):
     def sample(self, table: Tensor, scale: Tensor) -> Tensor:
         """``(*points, channels)``: the interpolated values, each times its point's `scale`."""
         pixels = self._pixels(table)
-        return pixels.mul_(self._scaled_weights(scale).to(pixels.dtype)[..., None]).sum(dim=-2)
+        weights = self._scaled_weights(scale).to(pixels.dtype)[..., None]
+        # In place saves a chunk of fresh memory, unless autograd would then copy the pixels.
+        return (pixels * weights if weights.requires_grad else pixels.mul_(weights)).sum(dim=-2)
 
     def spread(self, grad_table: Tensor, grad_samples: Tensor, scale: Tensor) -> None:
         """The transpose of `sample`: add to the table's gradient."""
