@@ -1,5 +1,6 @@
 """CPU kernels beside other threads and processes."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -31,6 +32,8 @@ def test_calls_from_several_python_threads():
 
 def test_forked_workers_after_the_parent_has_used_its_threads():
     jobs, run = _jobs(4), _pool_and_differentiate
+    # Triton's interpreter leaves earlier tests' huge tensors in cycles, and Linux will not fork so much memory.
+    gc.collect()
     with cases.threads(3):
         want = list(map(run, jobs))
         assert torch.get_num_threads() == 3
