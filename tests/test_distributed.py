@@ -14,9 +14,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import visops
 
-from .tiers import slow
-
-pytestmark = slow
+pytestmark = pytest.mark.slow
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "train_ddp.py"
 STEPS = 40
