@@ -1,18 +1,24 @@
 """The headline ratios as one picture."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from .report import number
+from .results import Results
+from .sections import operators
+from .summary import headlines
 from .workload import CHANNELS_LAST, NCHW, NO_LAYOUT
 
 _COLOURS = {NCHW: "#2a6fbb", CHANNELS_LAST: "#e8913a", NO_LAYOUT: "#5b6b7b"}
 
 
-def draw(path: Path, ratios: Mapping[tuple[str, str], Mapping[str, float]], title: str) -> None:
-    """`ratios` holds, for each workload and its peer, the ratio in each layout."""
+def draw(path: Path, results: Results) -> None:
+    ratios = {
+        (name, peer): {record["layout"]: operators.ratio(record, peer) for record in layouts}
+        for name, peer, layouts in headlines(results["operators"]["records"])
+    }
+    title = "visops on " + results["operators"]["machine"].partition(";")[0]
     rows = sorted(ratios.items(), key=lambda row: max(row[1].values()))
     figure = Figure(figsize=(9, 1.3 + 0.46 * len(rows)), layout="constrained")
     axes = figure.subplots()
@@ -28,7 +34,7 @@ def draw(path: Path, ratios: Mapping[tuple[str, str], Mapping[str, float]], titl
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes.set_xlim(min(1, *every) / 1.15, max(2, *every) * 1.5)
     axes.set_yticks(range(len(rows)), [f"{name}\nagainst {peer}" for (name, peer), _ in rows], size=8)
-    axes.set_xlabel("The peer's time over ours (log scale)")
+    axes.set_xlabel("The best peer's time over ours (log scale)")
     axes.minorticks_off()
     axes.tick_params(left=False)
     axes.spines[["top", "right", "left"]].set_visible(False)

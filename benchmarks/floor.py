@@ -1,6 +1,7 @@
 """The least time that a workload could take on this machine."""
 
 from functools import cache, partial
+from statistics import median
 
 import torch
 
@@ -29,7 +30,7 @@ def moving(bytes_read: int, bytes_written: int, options: Options) -> Call:
 
 
 @cache
-def dense_flops_per_second(options: Options, threads: int) -> float:
+def dense_flops_per_millisecond(options: Options, threads: int) -> float:
     """The rate of a large 3x3 convolution in its faster layout, at the thread count now set."""
     channels, batch = options.size(256, 4), 8 if options.place == "cuda" else 1
     features = torch.randn(batch, channels, 100, 168, device=options.place)
@@ -37,4 +38,5 @@ def dense_flops_per_second(options: Options, threads: int) -> float:
     calls = in_both_layouts(lambda maps: partial(torch.conv2d, maps, weight, padding=1), features)
     for call in calls.values():
         call()
-    return 2 * weight.numel() * features[:, 0].numel() / min(interleaved(calls, options, Effort(0.1, 0.5)).values())
+    fastest = min(map(median, interleaved(calls, options, Effort(0.1, 0.5)).values()))
+    return 2 * weight.numel() * features[:, 0].numel() / fastest

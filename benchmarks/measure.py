@@ -5,7 +5,8 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,7 +16,8 @@ from torch.utils._pytree import tree_leaves
 from .workload import Call, Options, Peer, Trial, Workload
 
 Key = TypeVar("Key")
-ROUNDS = 5
+Clock = Callable[[], float]
+ROUNDS, LEAST_ROUNDS = 7, 3
 
 
 class Effort(NamedTuple):
@@ -25,25 +27,42 @@ class Effort(NamedTuple):
     most: float
 
 
-def interleaved(calls: Mapping[Key, Call], options: Options, effort: Effort) -> dict[Key, float]:
-    """Each warmed-up call's median time in seconds. They take turns, so that a slow spell falls on all of them."""
+def interleaved(
+    calls: Mapping[Key, Call], options: Options, effort: Effort, clocks: Mapping[Key, Clock | None] = {}
+) -> dict[Key, list[float]]:
+    """The median milliseconds of each warmed-up call in each of its turns. A slow spell then falls on all of them."""
     synchronize = torch.cuda.synchronize if options.place == "cuda" else lambda: None
     least, most = (0, 0) if options.tiny else effort
-    samples: dict[Key, list[float]] = {key: [] for key in calls}
-    for _ in range(ROUNDS):
+    turns: dict[Key, list[float]] = {key: [] for key in calls}
+    spent = dict.fromkeys(calls, 0.0)
+    for number in range(ROUNDS):
         for key, call in calls.items():
-            if samples[key] and sum(samples[key]) >= most:
+            if number >= LEAST_ROUNDS and spent[key] >= most:
                 continue
-            turn_ends = time.perf_counter() + least / ROUNDS
-            while True:
+            clock, times, began = clocks.get(key) or time.perf_counter, [], time.perf_counter()
+            while not times or time.perf_counter() < began + least / ROUNDS:
                 synchronize()
-                start = time.perf_counter()
+                start = clock()
                 call()
                 synchronize()
-                samples[key].append(time.perf_counter() - start)
-                if time.perf_counter() >= turn_ends:
-                    break
-    return {key: statistics.median(times) for key, times in samples.items()}
+                times.append(clock() - start)
+            turns[key].append(rounded(1e3 * statistics.median(times)))
+            spent[key] += time.perf_counter() - began
+    return turns
+
+
+@contextmanager
+def on_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.4g}")
 
 
 def warm_up_and_check(workload: Workload, trial: Trial, options: Options) -> list[Peer]:
@@ -53,8 +72,9 @@ def warm_up_and_check(workload: Workload, trial: Trial, options: Options) -> lis
         return []
     peers = [peer for peer in trial.peers if peer.is_installed()]
     checks = [Peer("the definition", trial.expected)] if trial.expected else []
+    is_half = any(tensor.dtype == torch.bfloat16 for tensor in trial.inputs)
     # A GPU's convolutions use TF32 by default.
-    tolerance = 3e-2 if options.dtype != torch.float32 else 5e-3 if options.place == "cuda" else 1e-3
+    tolerance = 3e-2 if is_half else 5e-3 if options.place == "cuda" else 1e-3
     for peer in peers + checks:
         want = peer.call()
         for layout, got in results.items() if peer.same_result else ():

@@ -5,20 +5,22 @@ import re
 from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
+from statistics import median
+from typing import Any
 
 import torch
 
 from .workload import Options
 
+Record = dict[str, Any]
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], options: Options, threads: int | None = None) -> str:
-    """Prints each row as soon as it is measured."""
-    lines = [_machine(options, threads or torch.get_num_threads()), "", _line(header), _line(["---"] * len(header))]
-    print("", *lines, sep="\n", flush=True)
-    for row in rows:
-        lines.append(_line(row))
-        print(lines[-1], flush=True)
-    return "\n".join(lines)
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(map(line, [header, ["---"] * len(header), *rows]))
+
+
+def line(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def number(value: float | None) -> str:
@@ -30,8 +32,9 @@ def number(value: float | None) -> str:
     )
 
 
-def milliseconds(seconds: float | None) -> str:
-    return number(seconds and seconds * 1e3)
+def with_spread(values: Sequence[float]) -> str:
+    """The median, and the range around it."""
+    return number(median(values)) + f" ({number(min(values))}-{number(max(values))})" * (len(values) > 1)
 
 
 def verdict(text: str, met: bool) -> str:
@@ -47,7 +50,7 @@ def rewrite(page: Path, name: str, text: str) -> None:
     page.write_text(f"{before}{opening}\n{text}\n{rest[rest.index(closing) :]}", encoding="utf-8")
 
 
-def hardware(options: Options) -> str:
+def _hardware(options: Options) -> str:
     if options.device == "cuda":
         return "Triton's interpreter" if options.interpreted else torch.cuda.get_device_name()
     description = Path("/proc/cpuinfo")
@@ -55,13 +58,9 @@ def hardware(options: Options) -> str:
     return f"{names[0] if names else platform.machine()} ({torch.backends.cpu.get_cpu_capability()})"
 
 
-def _machine(options: Options, threads: int) -> str:
-    on_cpu = options.device == "cpu"
-    packages = ["torch", "torchvision", *(["numba", "onnxruntime"] if on_cpu else ["triton"])]
+def machine(options: Options) -> str:
+    on_cpu, threads = options.device == "cpu", torch.get_num_threads()
+    packages = ["torch", "torchvision", *(["numba", "onnxruntime", "openvino"] if on_cpu else ["triton"])]
     versions = [f"{name} {found.version}" for name in packages for found in metadata.distributions(name=name)]
     count = f", {threads} thread{'s' * (threads > 1)}" if on_cpu else ""
-    return f"{hardware(options)}{count}; {', '.join(versions)}.{' Tiny sizes: the times mean nothing.' * options.tiny}"
-
-
-def _line(cells: Sequence[str]) -> str:
-    return f"| {' | '.join(cells)} |"
+    return f"{_hardware(options)}{count}; {', '.join(versions)}.{' Tiny sizes: the times mean nothing.' * options.tiny}"

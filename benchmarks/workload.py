@@ -43,6 +43,7 @@ class Peer(NamedTuple):
     call: Call
     needs: str = "torch"
     same_result: bool = True
+    clock: Callable[[], float] | None = None  # Where only a part of the call counts: the seconds of that so far.
 
     def is_installed(self) -> bool:
         return find_spec(self.needs) is not None
@@ -66,7 +67,9 @@ class Workload:
     build: Callable[[Options], Trial]
     # The devices that run it, each with the ratio to reach: one, one per layout, or None.
     targets: Mapping[str, float | tuple[float, float] | None] = field(default_factory=lambda: {"cpu": None})
-    headline: bool = False  # It is in the chart, and its first call is timed.
+    headline: bool = False  # It is in the summary and the chart, and its first call is timed.
+    best_targets: tuple[float, float] | None = None  # On the CPU, the ratio to the best peer to reach in each layout.
+    needs: str = "torch"
 
     def trial(self, options: Options) -> Trial:
         torch.manual_seed(0)

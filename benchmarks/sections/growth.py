@@ -2,28 +2,33 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
+from statistics import median
 
-from .. import measure, report
-from ..report import milliseconds, number, verdict
+from ..measure import Effort, interleaved, warm_up_and_check
+from ..report import Record, number, verdict, with_spread
 from ..workload import Options
 from ..workloads import collect
 
-HEADER = ["Operator", "Layout", "1,000 boxes, ms", "10,000 boxes, ms", "Growth (limit 12)"]
+LIMIT = 12
+HEADER = ["Operator", "Layout", "1,000 boxes, ms", "10,000 boxes, ms", f"Growth (limit {LIMIT})"]
 
 
-def run(options: Options, page: Path | None) -> Iterator[tuple[str, str]]:
-    yield "growth", report.table(HEADER, _rows(replace(options, peers=False)), options)
-
-
-def _rows(options: Options) -> Iterator[list[str]]:
+def measure(options: Options) -> Iterator[Record]:
+    options = replace(options, peers=False)
     workloads = collect("GROWTH", options)
     for pair in zip(workloads[::2], workloads[1::2], strict=True):
         trials = [workload.trial(options) for workload in pair]
         for workload, trial in zip(pair, trials, strict=True):
-            measure.warm_up_and_check(workload, trial, options)
+            warm_up_and_check(workload, trial, options)
         for layout in trials[0].ours:
-            calls = dict(enumerate(trial.ours[layout] for trial in trials))
-            few, many = measure.interleaved(calls, options, measure.Effort(0.15, 0.5)).values()
-            growth = verdict(number(many / few), many <= 12 * few)
-            yield [pair[0].name, layout, milliseconds(few), milliseconds(many), growth]
+            calls = {"few_ms": trials[0].ours[layout], "many_ms": trials[1].ours[layout]}
+            yield {"workload": pair[0].name, "layout": layout} | interleaved(calls, options, Effort(0.3, 1))
+
+
+def growth(record: Record) -> float:
+    return median(record["many_ms"]) / median(record["few_ms"])
+
+
+def rows(record: Record) -> Iterator[list[str]]:
+    times = with_spread(record["few_ms"]), with_spread(record["many_ms"])
+    yield [record["workload"], record["layout"], *times, verdict(number(growth(record)), growth(record) <= LIMIT)]

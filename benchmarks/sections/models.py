@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from visops.compat import torchvision as ours
 
-from .. import measure, report
+from ..measure import Effort, check_agreement, interleaved
 from ..pooling import random_rois
-from ..report import number
+from ..report import Record, number, with_spread
 from ..workload import Options
 
 HEADER = ["Model", "Work", "torchvision's operators, s", "Ours, s", "Ratio"]
@@ -28,21 +28,22 @@ class Model(NamedTuple):
     on_visops: Callable[[], AbstractContextManager[Any]]
 
 
-def run(options: Options, page: Path | None) -> Iterator[tuple[str, str]]:
-    yield "models", report.table(HEADER, _rows(options), options)
+def rows(record: Record) -> Iterator[list[str]]:
+    theirs, with_ours = ([ms / 1e3 for ms in record[side]] for side in ("peer_ms", "ms"))
+    ratio = number(median(theirs) / median(with_ours))
+    yield [record["model"], record["work"], with_spread(theirs), with_spread(with_ours), ratio]
 
 
-def _rows(options: Options) -> Iterator[list[str]]:
+def measure(options: Options) -> Iterator[Record]:
     for name, build in (("Mask R-CNN R50-FPN, 800x1344", _mask_rcnn), ("DCNv2 ResNet-50, 400x672", _dcn_resnet)):
         if not options.selects(name):
             continue
         torch.manual_seed(0)
         model = build(options)
         for work, step in (("prediction", _predict), ("training step", _train)):
-            calls = {"peer": partial(step, model, nullcontext), "ours": partial(step, model, model.on_visops)}
-            measure.check_agreement(f"{name}: the {work} differs", calls["ours"](), calls["peer"](), tolerance=1e-2)
-            peer, visops = measure.interleaved(calls, options, measure.Effort(0, 6)).values()
-            yield [name, work, number(peer), number(visops), number(peer / visops)]
+            calls = {"peer_ms": partial(step, model, nullcontext), "ms": partial(step, model, model.on_visops)}
+            check_agreement(f"{name}: the {work} differs", calls["ms"](), calls["peer_ms"](), tolerance=1e-2)
+            yield {"model": name, "work": work} | interleaved(calls, options, Effort(0, 4))
 
 
 def _predict(model: Model, operators: Callable[[], AbstractContextManager[Any]]) -> Tensor:

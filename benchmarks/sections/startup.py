@@ -2,27 +2,33 @@
 
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
-from .. import child, report
-from ..report import number, verdict
+from .. import child
+from ..measure import rounded
+from ..report import Record, number, verdict
 from ..workload import Options
-from ..workloads import collect
+from ..workloads import headlines
 
+# In times the import of PyTorch.
+LIMITS = {"empty": 5, "filled": 1}
 HEADER = ["Workload", "import torch, s", "Empty cache, s", "Ratio (limit 5)", "Filled cache, s", "Ratio (limit 1)"]
 
 
-def run(options: Options, page: Path | None) -> Iterator[tuple[str, str]]:
-    yield "startup", report.table(HEADER, _rows(options), options)
-
-
-def _rows(options: Options) -> Iterator[list[str]]:
-    workloads = [workload for workload in collect("WORKLOADS", options) if workload.headline or options.filters]
-    for workload in workloads[: 1 if options.tiny else None]:
+def measure(options: Options) -> Iterator[Record]:
+    for workload in headlines(options)[: 1 if options.tiny else None]:
         with tempfile.TemporaryDirectory() as cache:
-            runs = [child.run("first_call", [workload.name], options, VISOPS_CACHE_DIR=cache) for _ in range(2)]
-        baseline = min(torch_time for torch_time, _ in runs)
-        row = [workload.name, number(baseline)]
-        for (_, seconds), limit in zip(runs, (5, 1), strict=True):
-            row += number(seconds), verdict(number(seconds / baseline), seconds <= limit * baseline)
-        yield row
+            runs = [child.run("first_call", [workload.name], options, VISOPS_CACHE_DIR=cache) for _ in LIMITS]
+        imports, calls = zip(*runs, strict=True)
+        seconds = {f"{cache}_s": rounded(call) for cache, call in zip(LIMITS, calls, strict=True)}
+        yield {"workload": workload.name, "import_torch_s": rounded(min(imports))} | seconds
+
+
+def ratio(record: Record, cache: str) -> float:
+    return record[f"{cache}_s"] / record["import_torch_s"]
+
+
+def rows(record: Record) -> Iterator[list[str]]:
+    row = [record["workload"], number(record["import_torch_s"])]
+    for cache, limit in LIMITS.items():
+        row += number(record[f"{cache}_s"]), verdict(number(ratio(record, cache)), ratio(record, cache) <= limit)
+    yield row

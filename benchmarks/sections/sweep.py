@@ -1,69 +1,57 @@
-"""Many shapes against torchvision. No point at which we take over 0.1 ms may be slower."""
+"""Many shapes against torchvision, in several builds."""
 
-import platform
-import statistics
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
-from pathlib import Path
-from typing import NamedTuple
+from statistics import median
 
 import torch
 
-from .. import child, measure, report
-from ..report import number
+from .. import child
+from ..measure import Effort, interleaved, on_threads, warm_up_and_check
+from ..report import Record, number, verdict, with_spread
 from ..workload import Options
 from ..workloads import collect
 
-HEADER = ["Operator", "Build", "Points", "Median ratio", "Lowest ratio above 0.1 ms", "At", "Slower points"]
+HEADER = ["Operator", "Build", "Shape", "Layout", "ms", "torchvision's ms", "Ratio"]
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "", "ATEN_CPU_CAPABILITY": "avx2"}
 AVX2 |= {"ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
 
-class Point(NamedTuple):
-    operator: str
-    shape: str
-    seconds: float
-    ratio: float
+def measure(options: Options) -> Iterator[Record]:
+    options = replace(options, peers=True)
+    yield from points(options, "float32")
+    yield from points(replace(options, dtype=torch.bfloat16), "bfloat16")
+    with on_threads(1):
+        yield from points(options, "one thread")
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":
+        yield from child.run(f"{__name__}:held_to_avx2", options.filters, options, **AVX2)
 
 
-def run(options: Options, page: Path | None) -> Iterator[tuple[str, str]]:
-    rows = (row for build, found in _builds(replace(options, peers=True)) for row in _summary(build, found, options))
-    yield "sweep", report.table(HEADER, rows, options)
+def held_to_avx2(options: Options) -> list[Record]:
+    return list(points(options, "AVX2"))
 
 
-def points(options: Options) -> list[Point]:
-    workloads, found = collect("SWEEP", options), []
+def points(options: Options, build: str) -> Iterator[Record]:
+    workloads = collect("SWEEP", options)
     for workload in workloads[-1:] if options.tiny and not options.filters else workloads:
         trial = workload.trial(options)
         trial = replace(trial, peers=trial.peers[:1])
-        (peer,) = measure.warm_up_and_check(workload, trial, options)
-        times = measure.interleaved({**trial.ours, "peer": peer.call}, options, measure.Effort(0.005, 0.04))
+        (peer,) = warm_up_and_check(workload, trial, options)
+        times = interleaved({**trial.ours, peer: peer.call}, options, Effort(0.02, 0.04))
         operator, shape = workload.name.split(": ")
-        for layout in trial.ours:
-            where = f"{shape}, {layout}" if layout else shape
-            found.append(Point(operator, where, times[layout], times["peer"] / times[layout]))
-    return found
+        ours = {layout: times[layout] for layout in trial.ours}
+        yield {"operator": operator, "build": build, "shape": shape, "ms": ours, "peer_ms": times[peer]}
 
 
-def _builds(options: Options) -> Iterator[tuple[str, list[Point]]]:
-    yield "float32", points(options)
-    yield "bfloat16", points(replace(options, dtype=torch.bfloat16))
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield "one thread", points(options)
-    torch.set_num_threads(threads)
-    if platform.machine() == "x86_64":
-        yield "AVX2", [Point(*point) for point in child.run(f"{__name__}:points", options.filters, options, **AVX2)]
+def ratio(record: Record, layout: str) -> float:
+    return median(record["peer_ms"]) / median(record["ms"][layout])
 
 
-def _summary(build: str, found: list[Point], options: Options) -> Iterator[list[str]]:
-    for operator, group in groupby(found, key=lambda point: point.operator):
-        every = list(group)
-        counted = sorted((point for point in every if point.seconds > 1e-4), key=lambda point: point.ratio)
-        lowest = [number(counted[0].ratio), counted[0].shape] if counted else ["", ""]
-        slower = [point for point in counted if point.ratio < 1]
-        median = statistics.median(point.ratio for point in every)
-        yield [operator, build, str(len(every)), number(median), *lowest, str(len(slower))]
-        for point in every if options.filters else slower:
-            print(f"    {point.shape}: {report.milliseconds(point.seconds)} ms, ratio {number(point.ratio)}")
+def rows(record: Record) -> Iterator[list[str]]:
+    for layout, times in record["ms"].items():
+        figures = (
+            with_spread(times),
+            with_spread(record["peer_ms"]),
+            verdict(number(ratio(record, layout)), ratio(record, layout) >= 1),
+        )
+        yield [record["operator"], record["build"], record["shape"], layout, *figures]

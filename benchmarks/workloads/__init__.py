@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from importlib.util import find_spec
 
 from ..workload import Options, Workload
 
@@ -9,4 +10,13 @@ from ..workload import Options, Workload
 def collect(attribute: str, options: Options) -> list[Workload]:
     names = [module.name for module in pkgutil.iter_modules(__path__, f"{__name__}.")]
     found = [workload for name in names for workload in getattr(importlib.import_module(name), attribute, [])]
-    return [workload for workload in found if options.device in workload.targets and options.selects(workload.name)]
+    return [
+        each
+        for each in found
+        if options.device in each.targets and options.selects(each.name) and find_spec(each.needs)
+    ]
+
+
+def headlines(options: Options) -> list[Workload]:
+    """The headline workloads, or all that the filters select."""
+    return [workload for workload in collect("WORKLOADS", options) if workload.headline or options.filters]

@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,6 +19,13 @@ def _theirs(input: Tensor, offset: Tensor, mask: Tensor, weight: Tensor, bias: T
     return peers.torchvision_ops().deform_conv2d(input, offset, weight, bias, padding=1, mask=mask)
 
 
+def _node(offset: Tensor, mask: Tensor, weight: Tensor, opset: Any, input: Any) -> Any:
+    ones = [[1, 1]] * 4
+    return opset.deformable_convolution(
+        input, offset.numpy(), weight.numpy(), *ones, mask.numpy(), bilinear_interpolation_pad=True
+    )
+
+
 def _trial(
     options: Options, shape: tuple[int, ...] = (1, 256, 50, 84), direction: Callable[..., Call] = forward
 ) -> Trial:
@@ -32,6 +40,7 @@ def _trial(
     others = [peers.torchvision(direction(_theirs, *wide))]
     if direction is forward:
         others += peers.onnx_runtime("DeformConv", *(wide[i] for i in (0, 3, 1, 4, 2)), pads=[1] * 4)
+        others += peers.openvino(partial(_node, *wide[1:4]), wide[0], lambda output: output + wide[4][:, None, None])
     ours = in_both_layouts(lambda maps: direction(_ours, maps, *operands[1:]), operands[0])
     flops = (2 if direction is forward else 6) * weight.numel() * batch * size[0] * size[1]
     return Trial(ours, others, operands, flops=flops)
@@ -39,7 +48,7 @@ def _trial(
 
 _NAME = "modulated_deform_conv2d"
 WORKLOADS = [
-    Workload(f"{_NAME}, forward", _trial, {"cpu": 8, "cuda": 2}),
+    Workload(f"{_NAME}, forward", _trial, {"cpu": 8, "cuda": 2}, headline=True),
     Workload(f"{_NAME}, both passes", partial(_trial, direction=both_passes), {"cpu": 14, "cuda": 2}, headline=True),
 ]
 SWEEP = [

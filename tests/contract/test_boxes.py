@@ -228,5 +228,5 @@ def test_the_longest_output_side(pool, backend, device):
 )
 def test_bad_arguments(name, pool, change, error, message):
     arguments = {"features": torch.zeros(1, 1, 4, 4), "rois": torch.zeros(1, 5), "output_size": 2, "spatial_scale": 1}
-    with pytest.raises(error, match=f"^{name.partition('-')[0]}(_max)?: .*{message}"):
+    with pytest.raises(error, match=f"^{name.partition('-')[0]}(_max|_values)?: .*{message}"):
         pool(*(arguments | change).values())

@@ -8,7 +8,7 @@ import torch
 from torch.utils._pytree import tree_map
 
 import visops
-from visops._engines.roi.cpu import spreading
+from visops._engines.roi.cpu import backward
 
 from ..discovery import collect, with_kernels
 from .cases import assert_all_close, assert_close, random_rois
@@ -85,7 +85,7 @@ def test_a_plan_keeps_its_tables_and_no_tensor():
     want, _ = gradient()
     for _ in range(CALLS):
         got, references = gradient()
-        spreading._divide.cache_clear()
+        backward._divide.cache_clear()
         gc.collect()
         assert got.equal(want)
         assert [reference() for reference in references] == [None, None]

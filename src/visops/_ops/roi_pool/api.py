@@ -30,13 +30,17 @@ def roi_pool(
     """
     if bins not in ("mmcv", "caffe"):
         raise ValueError(f"roi_pool: bins must be 'mmcv' or 'caffe', got {bins!r}")
-    return op.roi_pool(
+    arguments = (
         input,
         as_rois("roi_pool", input, rois),
         as_pair("roi_pool", "output_size", output_size),
         as_float("roi_pool", "spatial_scale", spatial_scale),
         bins == "caffe",
-    )[0]
+    )
+    # torch.jit.trace checks itself without gradients, and must see the same graph.
+    if (torch.is_grad_enabled() and getattr(input, "requires_grad", False)) or torch.jit.is_tracing():
+        return op.roi_pool(*arguments)[0]
+    return op.roi_pool_values(*arguments)
 
 
 class RoIPool(nn.Module):
@@ -61,5 +65,5 @@ class RoIPool(nn.Module):
 
 
 def examples(features: Tensor) -> Iterator[Tensor]:
-    for bins in ("mmcv", "caffe"):
-        yield roi_pool(features, torch.tensor([[0.0, 1, 1, 6, 6]]), 2, bins=bins)
+    for maps in (features, features.detach()):
+        yield roi_pool(maps, torch.tensor([[0.0, 1, 1, 6, 6]]), 2)

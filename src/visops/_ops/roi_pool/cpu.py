@@ -1,23 +1,32 @@
 import functools
 import math
+import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from ..._engines.roi.cpu.boxes import Axis, Level, Rule, Span, clamped, scaled
-from ..._engines.roi.cpu.pooling import Pooled, pool
-from ..._engines.roi.cpu.reading import Pixels, row_of
-from ..._engines.roi.cpu.scattering import Plane, scatter
+from torch import Tensor
+
+from ..._engines.roi.cpu.blending import Grid, cell, put
+from ..._engines.roi.cpu.boxes import Division, Level, Scene, check_flag, clamped, divide, part_of, scaled, scene_of
+from ..._engines.roi.cpu.reading import Pixels, new_slab, read_box, row_of, shifted
+from ..._engines.roi.cpu.taps import Axis, Box, Sampling, new_boxes, set_tap
+from ..._engines.roi.cpu.winners import Plane, add_at_winners
+from ..._engines.roi.cpu.writing import close_rows, fill_box, new_writer, open_rows, prepare_streaming
 from ..._runtime.cpu.language import (
-    DType,
     Lanes,
     Launch,
+    Pair,
     Scalar,
+    Task,
+    Vector,
     View,
     ceil,
     floor,
     inline,
+    kernel,
     load,
+    mask_bits,
     maximum,
+    minimum,
     noinline,
     retyped,
     splat,
@@ -26,38 +35,63 @@ from ..._runtime.cpu.language import (
 from ..._runtime.dispatch.schema import Call
 from .checks import check_argmax
 
-
-class _Settings(NamedTuple):
-    caffe_bins: int
-    index_dtype: DType
+# A bin's rows and its columns.
+_Cells = tuple[Pair, Pair]
 
 
-class _Cell(NamedTuple):
-    pixel: int
+def roi_pool(call: Call) -> Launch | None:
+    return _launch(call, call.output, call.argmax)
 
 
-def roi_pool(call: Call) -> Launch:
-    outputs, levels = [call.output, call.argmax], (Level(call.input, call.spatial_scale),)
-    rule = Rule(_frame, _plan, _blank, _Settings(int(call.caffe_bins), call.argmax.dtype))
-    # A single lane would branch on each comparison, and mispredict.
-    return pool("roi_pool", outputs, levels, call.rois, rule, _largest_pixel, narrowest=4)
+def roi_pool_values(call: Call) -> Launch | None:
+    return _launch(call, call.output)
 
 
 def roi_pool_backward(call: Call) -> Launch | None:
     argmax, grads = call.argmax, call.grad_output
     check = functools.partial(check_argmax, argmax, call.map_size[1] * call.map_size[2])
-    return scatter("roi_pool", call.output, grads, call.rois, [argmax], _add_at_argmax, call.accumulate, check)
+    return add_at_winners("roi_pool", call.output, grads, call.rois, [argmax], _add_at_argmax, call.accumulate, check)
+
+
+def _launch(call: Call, output: Tensor, argmax: Tensor | None = None) -> Launch | None:
+    scene = scene_of((Level(call.input, call.spatial_scale),), call.rois)
+    sampling = Sampling(_list_cells, int(call.caffe_bins))
+    division, items, threads = divide(scene, output, registers=int(os.environ.get("RG", 4)))
+    streams = prepare_streaming(output) if argmax is None else prepare_streaming(output, argmax)
+    launch = _largest_pixels(items, output, argmax, scene, sampling, division, streams, threads=threads)
+    check_flag("roi_pool", launch, scene)
+    return None if streams else launch
 
 
 @inline
-def _blank(coordinate: Scalar, weight: DType) -> _Cell:
-    return _Cell(0)
+def _list_cells(rows: Axis, columns: Axis, rois: View, row: int, scale: Scalar, caffe_bins: int) -> None:
+    _list_along(rows, rois[row, 2], rois[row, 4], scale, caffe_bins)
+    _list_along(columns, rois[row, 1], rois[row, 3], scale, caffe_bins)
+
+
+@noinline
+def _list_along(axis: Axis, low_corner: Scalar, high_corner: Scalar, scale: Scalar, caffe_bins: int) -> None:
+    real, count = type(scale), 0
+    start, extent = _frame(low_corner, high_corner, scale, caffe_bins)
+    size = extent / real(axis.lists)
+    for number in range(axis.lists):
+        axis.starts[number] = count
+        low, high = real(number) * size, real(number + 1) * size
+        if caffe_bins:
+            first, stop = floor(low) + start, ceil(high) + start
+        else:
+            first, stop = floor(low + start), ceil(high + start)
+        for pixel in range(clamped(first, 0, axis.length), clamped(stop, 0, axis.length) if extent > 0 else 0):
+            set_tap(axis, count, pixel, real(1))
+            count += 1
+    axis.starts[axis.lists] = count
 
 
 @inline
-def _frame(low: Scalar, high: Scalar, scale: Scalar, settings: _Settings) -> tuple[Scalar, Scalar]:
+def _frame(low: Scalar, high: Scalar, scale: Scalar, caffe_bins: int) -> tuple[Scalar, Scalar]:
+    """A box's start and extent on the map."""
     one = type(low)(1)
-    if settings.caffe_bins:
+    if caffe_bins:
         start = _round_away(scaled(low, scale))
         return start, maximum(_round_away(scaled(high, scale)) - start + one, 1)
     return scaled(low, scale), scaled(high + one, scale) - scaled(low, scale)
@@ -69,42 +103,100 @@ def _round_away(value: Scalar) -> Scalar:
     return math.copysign(whole + floor((abs(value) - whole) * type(value)(2)), value)
 
 
+@kernel
+def _largest_pixels(
+    task: Task,
+    output: View,
+    argmax: View[int] | None,
+    scene: Scene,
+    sampling: Sampling,
+    division: Division,
+    streams: bool,
+) -> None:
+    height, channels, lanes = output.shape[2], division.group_channels, division.lanes
+    boxes = new_boxes(task, scene, sampling, output)
+    slab = new_slab(task, boxes)
+    values, places = new_writer(task, output, channels, streams), new_writer(task, argmax, channels, streams)
+    for item in task:
+        part = part_of(division, item, scene)
+        for i in range(part.begin, part.end):
+            row = boxes.order.rows[i]
+            if boxes.order.planes[i] < 0:
+                fill_box(values, row, part, math.nan)
+                fill_box(places, row, part, -1)
+                continue
+            box, pixels = read_box(task, slab, boxes, i, part, lanes)
+            for top in range(0, height, values.rows):
+                rows = top, minimum(top + values.rows, height)
+                _fill_rows(
+                    open_rows(values, row, part, top),
+                    open_rows(places, row, part, top),
+                    rows,
+                    box,
+                    pixels,
+                    channels,
+                    lanes,
+                )
+                close_rows(values, row, part, top)
+                close_rows(places, row, part, top)
+
+
 @noinline
-def _plan(axis: Axis, span: Span, bins: int, settings: _Settings) -> None:
-    real, count = type(span.start), 0
-    size = span.extent / real(bins)
-    for number in range(bins):
-        axis.starts[number] = count
-        low, high = real(number) * size, real(number + 1) * size
-        if settings.caffe_bins:
-            first, stop = floor(low) + span.start, ceil(high) + span.start
-        else:
-            first, stop = floor(low + span.start), ceil(high + span.start)
-        if span.extent > 0:
-            for pixel in range(clamped(first, span.low, span.high), clamped(stop, span.low, span.high)):
-                axis.taps[count] = _Cell(pixel)
-                count += 1
-    axis.starts[bins] = count
+def _fill_rows(
+    values: Grid, places: Grid | None, rows: Pair, box: Box, pixels: Pixels, channels: int, lanes: Lanes
+) -> None:
+    for i in range(rows[0], rows[1]):
+        for j in range(box.columns.lists):
+            cells = _span(box.rows, i), _span(box.columns, j)
+            for block in range(0, channels, lanes.count):
+                channel = minimum(block, channels - lanes.count)
+                if places is None:
+                    best = _largest(shifted(pixels, channel), cells, lanes)
+                else:
+                    indices = retyped(lanes, places.origin.dtype)
+                    best, place = _first_largest(shifted(pixels, channel), cells, box.columns.length, lanes, indices)
+                    put(cell(places, i, j) + channel, place, places.streams)
+                put(cell(values, i, j) + channel, best, values.streams)
 
 
 @inline
-def _largest_pixel(
-    pixels: Pixels, rows: Axis, i: int, columns: Axis, j: int, lanes: Lanes, settings: _Settings
-) -> Pooled:
-    indices = retyped(lanes, settings.index_dtype)
-    height, width = rows.starts[i + 1] - rows.starts[i], columns.starts[j + 1] - columns.starts[j]
-    if height == 0 or width == 0:
-        return splat(lanes, 0), splat(indices, -1), None
-    top, left = rows.taps[rows.starts[i]].pixel, columns.taps[columns.starts[j]].pixel
-    best, argmax = splat(lanes, -math.inf), splat(indices, top * pixels.width + left)
-    for y in range(top, top + height):
-        row = row_of(pixels, y)
-        for x in range(left, left + width):
-            value = load(row + x * pixels.column_stride, lanes)
-            # The first NaN wins, and then nothing else does.
-            wins = ~(value <= best) & (best == best)
-            best, argmax = where(wins, value, best), where(wins, indices.dtype(y * pixels.width + x), argmax)
-    return best, argmax, None
+def _span(axis: Axis, number: int) -> Pair:
+    count = axis.starts[number + 1] - axis.starts[number]
+    first = axis.taps[axis.starts[number]].pixel if count else 0
+    return first, first + count
+
+
+@inline
+def _largest(pixels: Pixels, cells: _Cells, lanes: Lanes) -> Vector:
+    (top, bottom), (left, right) = cells
+    if top == bottom or left == right:
+        return splat(lanes, 0)
+    # A sum of magnitudes is NaN just where a value is, and costs less than a test.
+    best, magnitudes = splat(lanes, -math.inf), splat(lanes, 0)
+    for y in range(top, bottom):
+        for x in range(left, right):
+            value = load(row_of(pixels, y) + x * pixels.column_stride, lanes)
+            best, magnitudes = maximum(value, best), magnitudes + abs(value)
+    return where(magnitudes == magnitudes, best, magnitudes)
+
+
+@inline
+def _first_largest(pixels: Pixels, cells: _Cells, width: int, lanes: Lanes, indices: Lanes) -> tuple[Vector, Vector]:
+    (top, bottom), (left, right) = cells
+    if top == bottom or left == right:
+        return splat(lanes, 0), splat(indices, -1)
+    best, place, sums = splat(lanes, -math.inf), splat(indices, top * width + left), splat(lanes, 0)
+    for y in range(top, bottom):
+        for x in range(left, right):
+            value = load(row_of(pixels, y) + x * pixels.column_stride, lanes)
+            place = where(value > best, indices.dtype(y * width + x), place)
+            best, sums = maximum(value, best), sums + value
+    # Only if there may be a NaN, look for the first one.
+    for y in range(bottom - 1 if mask_bits(sums != sums) else top - 1, top - 1, -1):
+        for x in range(right - 1, left - 1, -1):
+            value = load(row_of(pixels, y) + x * pixels.column_stride, lanes)
+            best, place = where(value == value, best, value), where(value == value, place, indices.dtype(y * width + x))
+    return best, place
 
 
 @inline

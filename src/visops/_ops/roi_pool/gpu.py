@@ -1,3 +1,5 @@
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
@@ -9,8 +11,15 @@ from ..._runtime.dispatch.schema import Call
 
 
 def roi_pool(call: Call) -> None:
-    input = call.input
-    outputs = gpu.channelwise(call.output), gpu.channelwise(call.argmax)
+    _pool(call, gpu.channelwise(call.argmax))
+
+
+def roi_pool_values(call: Call) -> None:
+    _pool(call, None)
+
+
+def _pool(call: Call, argmax: tuple[Any, ...] | None) -> None:
+    input, outputs = call.input, (gpu.channelwise(call.output), argmax)
     inputs = tiles.box_table(call.rois, input), tiles.pyramid([input], [call.spatial_scale])
     tiles.launch(_largest_pixels, Tiling.of(call.output, input), call.rois, *outputs, *inputs, CAFFE=call.caffe_bins)
 
@@ -29,7 +38,12 @@ def roi_pool_backward(call: Call) -> None:
 
 @gpu.kernel
 def _largest_pixels(
-    output: tl.tuple, argmax: tl.tuple, table: tl.tuple, maps: tl.tuple, CAFFE: tl.constexpr, TILING: tl.constexpr
+    output: tl.tuple,
+    argmax: tl.tuple | None,
+    table: tl.tuple,
+    maps: tl.tuple,
+    CAFFE: tl.constexpr,
+    TILING: tl.constexpr,
 ) -> None:
     bins = tiles.program_bins(table, TILING)
     boxes = tiles.read_boxes(table, bins)
@@ -38,8 +52,10 @@ def _largest_pixels(
     left, columns = _cells(boxes.x1, boxes.x2, level.scale, bins.column, TILING.columns, level.width, CAFFE)
     rows = tl.where(boxes.valid, rows, 0)
 
-    places = tiles.pointers(argmax, bins)
-    best, best_place = gpu.zeros_for(level.origin), tl.full(places.shape, -1, places.dtype.element_ty)
+    best = gpu.zeros_for(level.origin)
+    if argmax is not None:
+        places = tiles.pointers(argmax, bins)
+        best_place = tl.full(places.shape, -1, places.dtype.element_ty)
     most_columns = tl.max(columns)
     for row in range(tl.max(rows)):
         for column in range(most_columns):
@@ -48,9 +64,11 @@ def _largest_pixels(
             value = gpu.load(pixels, exists & bins.has_channel)
             wins = exists & ((value > best) | ((value != value) & (best == best)) | (row + column == 0))
             best = tl.where(wins, value, best)
-            best_place = tl.where(wins, (y * level.width + x).to(best_place.dtype), best_place)
+            if argmax is not None:
+                best_place = tl.where(wins, (y * level.width + x).to(best_place.dtype), best_place)
     tiles.store_pooled(output, bins, boxes, best)
-    tl.store(places, best_place, bins.exists & bins.has_channel)
+    if argmax is not None:
+        tl.store(places, best_place, bins.exists & bins.has_channel)
 
 
 @gpu.kernel

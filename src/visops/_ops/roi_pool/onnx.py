@@ -7,6 +7,10 @@ from .reference import box_axis, cells
 
 
 def roi_pool(call: Call) -> tuple[Tensor, None]:
+    return roi_pool_values(call), None
+
+
+def roi_pool_values(call: Call) -> Tensor:
     """The MaxRoiPool node knows only Caffe's bins and float32, and skips NaN."""
     input, caffe_bins = call.input, call.caffe_bins
 
@@ -19,4 +23,4 @@ def roi_pool(call: Call) -> tuple[Tensor, None]:
         return pooled.where(has_rows[0, :, None, None] & has_columns[0, :, None], 0)
 
     boxes, valid = sampling.scale_boxes(input, call.rois, call.spatial_scale, end_offset=0 if caffe_bins else 1)
-    return sampling.finish(sampling.each_box(pool, input, boxes), valid, input), None
+    return sampling.finish(sampling.each_box(pool, input, boxes), valid, input)

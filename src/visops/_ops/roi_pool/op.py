@@ -36,6 +36,20 @@ def roi_pool(
 
 
 @operator(
+    saves=["input", "rois"],
+    constants=["rois"],
+    autocast=["input"],
+    folds=[{"input": 1, "output": 1}, {"rois": 0, "output": 0}, across_images("input", "output")],
+    check_values=images_of("input"),
+)
+def roi_pool_values(
+    input: Tensor, rois: Tensor, output_size: Pair, spatial_scale: float, caffe_bins: bool
+) -> TensorSpec:
+    """For calls that expect no gradient. If one is asked for after all, as of an exported program, it pools again."""
+    return pooled_spec("roi_pool", input, rois, output_size, spatial_scale)
+
+
+@operator(
     saves=["rois", "argmax"],
     constants=["rois", "argmax"],
     linear_in=["grad_output"],
@@ -61,6 +75,20 @@ def _(call: Call, grad: Tensor) -> dict[str, Any]:
 @roi_pool.derivatives.tangent("input")
 def _(call: Call, input: Tensor) -> tuple[Tensor, None]:
     return reference.read_argmax(input, call.rois, call.argmax), None
+
+
+@roi_pool_values.derivatives.backward
+def _(call: Call, grad: Tensor) -> dict[str, Any]:
+    return {"input": roi_pool_backward(grad, call.rois, _argmax(call), *map_arguments(call.input))}
+
+
+@roi_pool_values.derivatives.tangent("input")
+def _(call: Call, input: Tensor) -> Tensor:
+    return reference.read_argmax(input, call.rois, _argmax(call))
+
+
+def _argmax(call: Call) -> Tensor:
+    return roi_pool(call.input.detach(), call.rois, call.output_size, call.spatial_scale, call.caffe_bins)[1]
 
 
 @roi_pool_backward.derivatives.backward

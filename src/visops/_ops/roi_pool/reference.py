@@ -9,24 +9,34 @@ from .checks import check_argmax
 
 
 def roi_pool(call: Call) -> None:
-    output, argmax, input, caffe_bins = call.output, call.argmax, call.input, call.caffe_bins
+    _pool(call, call.argmax)
+
+
+def roi_pool_values(call: Call) -> None:
+    _pool(call, None)
+
+
+def _pool(call: Call, argmax: Tensor | None) -> None:
+    output, input, caffe_bins = call.output, call.input, call.caffe_bins
     _, channels, height, width = input.shape
     boxes = scale_boxes("roi_pool", input, call.rois, call.spatial_scale, end_offset=0 if caffe_bins else 1)
     y = box_axis(boxes.y1, boxes.y2, call.output_size[0], height, caffe_bins)
     x = box_axis(boxes.x1, boxes.x2, call.output_size[1], width, caffe_bins)
     output.fill_(torch.nan)
-    argmax.fill_(-1)
+    if argmax is not None:
+        argmax.fill_(-1)
     for tile in sampling.tiles(boxes, y, x, channels):
         if not tile.on_map:
             output[tile.place] = 0
             continue
         (rows, has_rows), (columns, has_columns) = cells(tile.y, caffe_bins), cells(tile.x, caffe_bins)
-        _, ys, xs = sampling.patch_index(tile.images, rows, columns)
         largest, place = tile.patches(input, rows, columns).flatten(3, 4).max(dim=3)
-        pixel = (ys * width + xs).flatten(3, 4).gather(3, place)
         filled = has_rows[:, :, None, None] & has_columns[:, None, :, None]
         output[tile.place] = largest.where(filled, 0).permute(0, 3, 1, 2)
-        argmax[tile.place] = pixel.where(filled, -1).permute(0, 3, 1, 2).to(argmax.dtype)
+        if argmax is not None:
+            _, ys, xs = sampling.patch_index(tile.images, rows, columns)
+            pixel = (ys * width + xs).flatten(3, 4).gather(3, place)
+            argmax[tile.place] = pixel.where(filled, -1).permute(0, 3, 1, 2).to(argmax.dtype)
 
 
 def roi_pool_backward(call: Call) -> None:

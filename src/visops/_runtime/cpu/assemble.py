@@ -75,5 +75,7 @@ def _entry_point(lowered: Lowered, arguments: Sequence[NumbaType]) -> ir.Module:
     with builder.if_then(status.is_error, likely=False):
         builder.store_atomic(builder.sext(status.code, I64), task.word(builder, shared, task.FAILED), "monotonic", 8)
     free_scratch(builder, words)
+    # Streamed stores may otherwise reach other threads after the launch has ended.
+    builder.fence("seq_cst")
     builder.ret_void()
     return module

@@ -1,4 +1,4 @@
-"""Clearing a whole tensor."""
+"""Making a whole tensor ready for a kernel: clearing it, or faulting its pages in."""
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from .views import at
 _ITEM_BYTES = 1 << 16
 # Below this, a launch costs more than it saves.
 LEAST_BYTES = 1 << 21
+_HUGE_PAGE_BYTES = 1 << 21
 
 
 def clear(tensor: Tensor) -> Tensor:
@@ -23,6 +24,21 @@ def clear(tensor: Tensor) -> Tensor:
         return tensor.zero_()
     _clear(-(-tensor.nbytes // _ITEM_BYTES), in_memory_order.view(-1).view(torch.uint8))
     return tensor
+
+
+def fault_in(output: Tensor) -> None:
+    """Touch each huge page of a dense tensor that is yet to be written, from one thread.
+
+    Threads that meet at a fresh page would each clear one, and all but the first in vain.
+    """
+    memory = output.as_strided((output.numel(),), (1,)).view(torch.uint8)
+    _touch(-(-output.nbytes // _HUGE_PAGE_BYTES), memory)
+
+
+@kernel
+def _touch(task: Task, memory: View[int]) -> None:
+    for item in task:
+        memory[item * _HUGE_PAGE_BYTES] = 0
 
 
 @kernel

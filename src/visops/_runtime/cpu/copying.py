@@ -6,14 +6,14 @@ from typing import TypeVar
 
 from numba.core import cgutils, types
 
-from .annotations import Element, Pointer
+from .annotations import Element, Lanes, Pointer
 from .arithmetic import minimum
 from .numbers import I64, Half, bit_width
-from .primitives import Builder, Context, Emitted, Value, primitive
-from .simd import load, splat, store, transpose_square
+from .primitives import Builder, Context, Emitted, Value, compile_time, primitive
+from .simd import load, splat, store, stream, transpose_square
 from .subroutines import inline, noinline
-from .vectors import one_register, retyped
-from .views import PointerType
+from .vectors import LanesType, one_register, retyped
+from .views import CACHE_LINE, PointerType
 
 _Number = TypeVar("_Number", int, float)
 # From here on the C library's functions win: they need not read the cache lines that they overwrite.
@@ -45,6 +45,21 @@ def copy_run(to: Pointer[_Number], source: Pointer[_Number], count: int) -> None
         for i in range(0, count - lanes.count, lanes.count):
             store(to_bits + i, load(source_bits + i, lanes))
         store(to_bits + (count - lanes.count), load(source_bits + (count - lanes.count), lanes))
+
+
+@inline
+def stream_run(to: Pointer[_Number], source: Pointer[_Number], count: int) -> None:
+    """Like `copy_run` between elements of one dtype, with the whole cache lines written past the caches."""
+    to_bits, source_bits = _unconverted(to, source)
+    lanes = _cache_line(to_bits)
+    head = minimum(_elements_to_line(to_bits), count)
+    tail = count - (count - head) % lanes.count
+    for i in range(head):
+        to_bits[i] = source_bits[i]
+    for i in range(head, tail, lanes.count):
+        stream(to_bits + i, load(source_bits + i, lanes))
+    for i in range(tail, count):
+        to_bits[i] = source_bits[i]
 
 
 @noinline
@@ -118,3 +133,25 @@ def _memset(to: PointerType, count: types.Integer) -> Emitted:
 @primitive(_memset)
 def _clear(to: Pointer[Element], count: int) -> None:
     """Write zeros."""
+
+
+def _lanes_of_line(pointer: PointerType) -> Emitted:
+    return compile_time(LanesType(pointer.element, CACHE_LINE * 8 // bit_width(pointer.element)))
+
+
+@primitive(_lanes_of_line)
+def _cache_line(pointer: Pointer[Element]) -> Lanes:
+    """The lanes that fill a cache line with a pointer's elements."""
+
+
+def _distance_to_line(pointer: PointerType) -> Emitted:
+    def emit(context: Context, builder: Builder, address: Value) -> Value:
+        distance = builder.and_(builder.neg(builder.ptrtoint(address, I64)), I64(CACHE_LINE - 1))
+        return builder.udiv(distance, I64(bit_width(pointer.element) // 8))
+
+    return Emitted(types.int64, emit)
+
+
+@primitive(_distance_to_line)
+def _elements_to_line(pointer: Pointer[Element]) -> int:
+    """The elements from here to the next start of a cache line."""

@@ -19,18 +19,19 @@ forking.wait_for(global_compiler_lock)
 class Kernel:
     """A function of ``(task, *arguments)``, compiled for each combination of argument types that it meets.
 
-    ``kernel(items, *arguments)`` runs it on up to one thread per item. The `arguments` module says what they may be.
+    ``kernel(items, *arguments)`` runs it on up to one thread per item, or on at most `threads`. The `arguments` module
+    says what they may be.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
         self._function = function
         self._variants: dict[tuple[Kind, ...], Code] = {}
 
-    def __call__(self, items: int, *arguments: Argument) -> Launch:
+    def __call__(self, items: int, *arguments: Argument, threads: int | None = None) -> Launch:
         words: list[Word] = []
         tables: list[Table] = []
         kinds = flatten(arguments, words, tables)
-        return Launch(self._variants.get(kinds) or self._compile(kinds), items, words, tables)
+        return Launch(self._variants.get(kinds) or self._compile(kinds), items, threads or items, words, tables)
 
     def _compile(self, kinds: tuple[Kind, ...]) -> Code:
         with forking.first_call:

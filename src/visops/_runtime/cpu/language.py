@@ -23,22 +23,36 @@ from .annotations import (
 )
 from .arguments import flattened
 from .arithmetic import ceil, floor, fma, maximum, minimum, where
-from .clearing import clear
-from .copying import copy_matrix, copy_run, fill
+from .clearing import clear, fault_in
+from .copying import copy_matrix, copy_run, fill, stream_run
 from .elementary import exp_of_negative, log1p_of_fraction
 from .kernel import kernel
 from .launch import Launch
 from .matmul import BLOCK_ROWS, add_dot_products, matmul, pack_panels, padded_width, panel_lanes
+from .rooms import Room, new_room, reserve
 from .scratch import scratch
-from .simd import cast, iota, load, mask_bits, reinterpret, splat, store, total, trailing_zeros, transpose_square
+from .simd import (
+    cast,
+    iota,
+    load,
+    mask_bits,
+    reinterpret,
+    splat,
+    store,
+    stream,
+    total,
+    trailing_zeros,
+    transpose_square,
+)
 from .sorting import descending_key, sort_by_key
 from .subroutines import inline, noinline
 from .task import flag
 from .vectors import lanes_for, lanes_of, one_lane, one_register, retyped
-from .views import at, pixel_stride, prefetch, subview
+from .views import CACHE_LINE, at, pixel_stride, prefetch, subview
 
 __all__ = [
     "BLOCK_ROWS",
+    "CACHE_LINE",
     "DType",
     "Lanes",
     "Launch",
@@ -46,6 +60,7 @@ __all__ = [
     "Opaque",
     "Pair",
     "Pointer",
+    "Room",
     "Scalar",
     "Task",
     "Vector",
@@ -61,6 +76,7 @@ __all__ = [
     "copy_run",
     "descending_key",
     "exp_of_negative",
+    "fault_in",
     "fill",
     "flag",
     "flattened",
@@ -81,6 +97,7 @@ __all__ = [
     "matmul",
     "maximum",
     "minimum",
+    "new_room",
     "noinline",
     "one_lane",
     "one_register",
@@ -90,11 +107,14 @@ __all__ = [
     "pixel_stride",
     "prefetch",
     "reinterpret",
+    "reserve",
     "retyped",
     "scratch",
     "sort_by_key",
     "splat",
     "store",
+    "stream",
+    "stream_run",
     "subview",
     "total",
     "trailing_zeros",

@@ -52,9 +52,9 @@ class Code:
 class Launch:
     """A kernel's run. `flagged` tells whether any thread called `flag`."""
 
-    def __init__(self, code: Code, items: int, words: list[Word], tables: list[Table]) -> None:
+    def __init__(self, code: Code, items: int, threads: int, words: list[Word], tables: list[Table]) -> None:
         self._code, self._items, self._words, self._tables = code, items, words, tables
-        self._threads = 1 if items == 1 else min(items, torch.get_num_threads())
+        self._threads = 1 if items == 1 else min(items, threads, torch.get_num_threads())
         self.flagged = self._run(self._new_context())
 
     def repeater(self, values: Sequence[object]) -> Callable[[Sequence[Tensor]], bool] | None:

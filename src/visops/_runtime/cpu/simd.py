@@ -6,6 +6,7 @@ from typing import TypeVar, overload
 from llvmlite import ir
 from numba.core import cgutils, types
 
+from . import target
 from .annotations import DType, Element, Lanes, Mask, Pointer, Scalar, Vector
 from .numbers import I32, I64, bit_width, call_llvm, constant, convert, is_signed
 from .primitives import Builder, Context, Emitted, KernelError, NumbaType, Value, primitive
@@ -164,30 +165,75 @@ def store(pointer: Pointer[Element], vector: Vector | Mask, limit: int = ...) ->
     """Write consecutive elements, converted. With `limit`, only that many."""
 
 
+def _stream(pointer: PointerType, vector: VectorType) -> Emitted:
+    check_assignable(vector.element, pointer.element)
+    _check_halvable(vector.count)
+    alignment = min(vector.count * bit_width(pointer.element) // 8, target.REGISTER_BYTES)
+
+    def emit(context: Context, builder: Builder, address: Value, value: Value) -> None:
+        value = convert(context, builder, value, vector.element, pointer.element)
+        address = builder.bitcast(address, value.type.as_pointer())
+        excess = builder.and_(builder.ptrtoint(address, I64), I64(alignment - 1))
+        with builder.if_else(builder.icmp_unsigned("==", excess, I64(0)), likely=True) as (aligned, unaligned):
+            with aligned:
+                write = builder.store(value, address, align=alignment)
+                write.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+            with unaligned:
+                _keep_apart(builder)
+                builder.store(value, address, align=1)
+                _keep_apart(builder)
+
+    return Emitted(types.none, emit)
+
+
+def _keep_apart(builder: Builder) -> None:
+    """Emits no instruction. Without it LLVM merges equal stores of two branches into one ordinary store."""
+    builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
+
+
+@primitive(_stream)
+def stream(pointer: Pointer[Element], vector: Vector) -> None:
+    """Like `store`, but past the caches where the address is aligned. It pays only for whole cache lines."""
+
+
 def _transpose_square(
     to: PointerType, to_stride: types.Integer, source: PointerType, source_stride: types.Integer, lanes: LanesType
 ) -> Emitted:
     count = lanes.count
     _check_halvable(count)
-    read, write = _load(source, lanes).emit, _store(to, VectorType(lanes.element, count)).emit
+    # Shuffles are cheap within 128 bits, so loads of that size do the moves between them.
+    side = min(count, 128 // bit_width(lanes.element))
+    read, write = _load(source, LanesType(lanes.element, side)).emit, _store(to, VectorType(lanes.element, count)).emit
+    low = [lane - lane % side + lane % side // 2 + lane % 2 * count for lane in range(count)]
+    high = [pick + side // 2 for pick in low]
 
     def emit(
         context: Context, builder: Builder, to_at: Value, to_step: Value, source_at: Value, source_step: Value, _: Value
     ) -> None:
-        def row(address: Value, step: Value, step_type: NumbaType, number: int) -> Value:
-            return builder.gep(address, [builder.mul(context.cast(builder, step, step_type, types.int64), I64(number))])
+        def place(address: Value, step: Value, step_type: NumbaType, row: int, column: int) -> Value:
+            step = context.cast(builder, step, step_type, types.int64)
+            return builder.gep(address, [builder.add(builder.mul(step, I64(row)), I64(column))])
 
-        rows = [read(context, builder, row(source_at, source_step, source_stride, i), None) for i in range(count)]
-        # Each round swaps the off-diagonal quarters of every block of side 2 * size.
-        for size in (count >> level for level in range(1, count.bit_length())):
-            upper = [count + lane - size if lane & size else lane for lane in range(count)]
-            lower = [count + lane if lane & size else lane + size for lane in range(count)]
-            for i in (i for i in range(count) if not i & size):
-                rows[i], rows[i + size] = (shuffle(builder, rows[i], rows[i + size], picks) for picks in (upper, lower))
-        for i in range(count):
-            write(context, builder, row(to_at, to_step, to_stride, i), rows[i])
+        for column in range(0, count, side):
+            pieces = [
+                read(context, builder, place(source_at, source_step, source_stride, row, column), None)
+                for row in range(count)
+            ]
+            rows = [_joined(builder, pieces[row::side]) for row in range(side)]
+            for _round in range(side.bit_length() - 1):
+                pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
+                rows = [shuffle(builder, *pair, picks) for pair in pairs for picks in (low, high)]
+            for row, vector in enumerate(rows, column):
+                write(context, builder, place(to_at, to_step, to_stride, row, 0), vector)
 
     return Emitted(types.none, emit)
+
+
+def _joined(builder: Builder, pieces: list[Value]) -> Value:
+    if len(pieces) == 1:
+        return pieces[0]
+    first, second = _joined(builder, pieces[: len(pieces) // 2]), _joined(builder, pieces[len(pieces) // 2 :])
+    return shuffle(builder, first, second, range(2 * first.type.count))
 
 
 @primitive(_transpose_square)

@@ -27,7 +27,7 @@ from .promotion import check_assignable
 from .subroutines import inline
 from .vectors import LanesType
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _DATA, _SHAPE, _STRIDES = range(3)
 
 
@@ -184,7 +184,7 @@ def _prefetch(pointer: PointerType, lanes: LanesType | None = None) -> Emitted:
     size = 1 if lanes is None else lanes.count * bit_width(pointer.element) // 8
 
     def emit(context: Context, builder: Builder, address: Value, _: Value = None) -> None:
-        for offset in range(0, size, _CACHE_LINE):
+        for offset in range(0, size, CACHE_LINE):
             line = builder.gep(builder.bitcast(address, cgutils.voidptr_t), [I32(offset)])
             call_llvm(builder, "prefetch", ir.VoidType(), [line, I32(0), I32(3), I32(1)], [line.type])
 

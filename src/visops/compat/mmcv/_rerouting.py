@@ -8,10 +8,13 @@ from typing import Any
 
 from torch import Tensor
 
+from ..._runtime import memory
 from ..._runtime.dispatch.derivatives import without_data
+from ..._runtime.dispatch.eager import is_plain
 from ..._runtime.dispatch.operator import Operator
 from ..._runtime.dispatch.precision import call_as_given
 from ..._runtime.dispatch.schema import Call
+from ..._runtime.memory import TensorSpec, is_channels_last
 
 
 def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: int) -> tuple[Any, Any]:
@@ -24,7 +27,7 @@ def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: in
 
     def forward(ctx: Any, *args: Any) -> Tensor:
         arguments = operands(*args)
-        values = op.schema.by_name(arguments, call_as_given(op, *arguments))
+        values = op.schema.by_name(arguments, _contiguous_if_cheap(op, arguments))
         ctx.specs = {name: without_data(value) for name, value in values.items()}
         # A second derivative must reach the caller's tensors, not copies in another dtype.
         given = {name: args[place] for name, place in places.items() if values[name] is not None}
@@ -43,6 +46,19 @@ def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: in
         return tuple(gradients[needed[place]] if place in needed else None for place in range(len(wanted)))
 
     return forward, backward
+
+
+def _contiguous_if_cheap(op: Operator, arguments: tuple[Any, ...]) -> Any:
+    """The operator's results. A plain call on a channels-last map has its kernel write them contiguous."""
+    if not (is_plain(op.schema.tensors(arguments)) and is_channels_last(arguments[0])):
+        return call_as_given(op, *arguments)
+    specs = op.describe(*arguments)
+    is_single, device = isinstance(specs, TensorSpec), arguments[0].device
+    results = [
+        memory.allocate(spec._replace(channels_last=False), device) for spec in ([specs] if is_single else specs)
+    ]
+    op.into(results, *arguments)
+    return results[0] if is_single else tuple(results)
 
 
 def reroute(function: Any, op: Operator, operands: Callable[..., tuple[Any, ...]], **places: int) -> None:

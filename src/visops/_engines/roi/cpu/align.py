@@ -1,11 +1,10 @@
 """RoIAlign's sample points, and the weights that their average gives to pixels."""
 
-import functools
 from typing import NamedTuple
 
-from ...._runtime.cpu.language import Pointer, Scalar, ceil, floor, inline, maximum, minimum, noinline
-from .boxes import Axis, Rule, Span, scaled
-from .pooling import Tap, blank_tap
+from ...._runtime.cpu.language import Scalar, View, ceil, floor, inline, maximum, minimum, noinline
+from .boxes import scaled
+from .taps import Axis, Sampling, set_tap
 
 
 class Settings(NamedTuple):
@@ -13,34 +12,32 @@ class Settings(NamedTuple):
     aligned: int
 
 
-@functools.cache
-def average_rule(sampling_ratio: int, aligned: bool) -> Rule:
-    return Rule(frame, _plan_average, blank_tap, Settings(sampling_ratio, int(aligned)))
+def average(sampling_ratio: int, aligned: bool) -> Sampling:
+    return Sampling(_sample, Settings(sampling_ratio, int(aligned)))
 
 
 @inline
-def frame(low: Scalar, high: Scalar, scale: Scalar, settings: Settings) -> tuple[Scalar, Scalar]:
+def frame(low: Scalar, high: Scalar, scale: Scalar, bins: int, settings: Settings) -> tuple[Scalar, Scalar]:
+    """A box's start on the map along one axis, and the size of its bins."""
     shift = type(low)(0.5 if settings.aligned else 0)
     start = scaled(low, scale) - shift
     extent = (scaled(high, scale) - shift) - start
-    return start, extent if settings.aligned else maximum(extent, 1)
+    return start, (extent if settings.aligned else maximum(extent, 1)) / type(low)(bins)
 
 
 @inline
-def bin_samples(span: Span, bins: int, number: int, settings: Settings) -> tuple[Scalar, Scalar, Scalar, int]:
-    """A bin's low edge, its size, its samples, and how many of them to visit."""
-    real = type(span.start)
-    size = span.extent / real(bins)
-    low = span.start + real(number) * size
+def bin_samples(low: Scalar, size: Scalar, length: int, settings: Settings) -> tuple[Scalar, Scalar, int]:
+    """For the bin whose edge is at `low`: where its samples start, how many it has, and how many to visit."""
+    real = type(low)
     if settings.sampling_ratio > 0:
-        return low, size, real(settings.sampling_ratio), settings.sampling_ratio
-    samples, most = maximum(ceil(size), 0), 2 * span.length + 8
+        return low, real(settings.sampling_ratio), settings.sampling_ratio
+    samples, most = maximum(ceil(size), 0), 2 * length + 8
     if samples <= most:
-        return low, size, samples, int(samples)
+        return low, samples, int(samples)
     # Samples are over half a pixel apart. A bin with more than the map can hold keeps only those around the map.
     step = size / samples
     near = maximum(low, real(-2) - (real(-2) - low) % step)
-    return near, size, samples, int(minimum(maximum(ceil((low + size - near) / step - real(0.5)), 0), real(most)))
+    return near, samples, int(minimum(maximum(ceil((low + size - near) / step - real(0.5)), 0), real(most)))
 
 
 @inline
@@ -50,41 +47,40 @@ def sample_position(low: Scalar, size: Scalar, samples: Scalar, number: int) -> 
 
 
 @inline
-def neighbours(position: Scalar, length: int, low: int, high: int) -> tuple[int, int, Scalar]:
-    """The pixels below and above a sample inside the map, and the latter's weight.
-
-    Rounding in a huge box can carry a sample beyond its span, so the pixels are held to ``range(low, high)``.
-    """
+def neighbours(position: Scalar, length: int) -> tuple[int, int, Scalar]:
+    """The pixels below and above a sample inside the map, and the latter's weight."""
     position = minimum(maximum(position, 0), type(position)(length - 1))
-    fraction = position - floor(position)
-    below = minimum(maximum(int(position), low), high - 1)
-    return below, minimum(below + (fraction > 0), high - 1), fraction
-
-
-@noinline
-def _plan_average(axis: Axis, span: Span, bins: int, settings: Settings) -> None:
-    starts, taps = axis
-    real, weight = type(span.start), type(taps[0].weight)
-    count = 0
-    for number in range(bins):
-        starts[number] = first = count
-        low, size, samples, visited = bin_samples(span, bins, number, settings)
-        share = real(1) / samples
-        for sample in range(visited):
-            position = sample_position(low, size, samples, sample)
-            if -1 <= position <= span.length:
-                below, above, fraction = neighbours(position, span.length, span.low, span.high)
-                count = _add(taps, first, count, below, weight((real(1) - fraction) * share))
-                count = _add(taps, first, count, above, weight(fraction * share))
-    starts[bins] = count
+    # On a very long map, float32 may round the last pixel up.
+    below, fraction = minimum(int(position), length - 1), position - floor(position)
+    return below, minimum(below + (fraction > 0), length - 1), fraction
 
 
 @inline
-def _add(taps: Pointer[Tap], first: int, count: int, pixel: int, weight: Scalar) -> int:
-    """Give a pixel more weight. Samples come in order, so if it has a tap already, that is one of the last two."""
-    for i in range(maximum(first, count - 2), count):
-        if taps[i].pixel == pixel:
-            taps[i] = Tap(pixel, taps[i].weight + weight)
-            return count
-    taps[count] = Tap(pixel, weight)
-    return count + (weight != 0)
+def _sample(rows: Axis, columns: Axis, rois: View, row: int, scale: Scalar, settings: Settings) -> None:
+    _sample_axis(rows, rois[row, 2], rois[row, 4], scale, settings)
+    _sample_axis(columns, rois[row, 1], rois[row, 3], scale, settings)
+
+
+@noinline
+def _sample_axis(axis: Axis, low_corner: Scalar, high_corner: Scalar, scale: Scalar, settings: Settings) -> None:
+    """Samples that share a pixel share its tap. They merge without branches, which would often be mispredicted."""
+    real, count = type(scale), 0
+    start, size = frame(low_corner, high_corner, scale, axis.lists, settings)
+    for number in range(axis.lists):
+        axis.starts[number] = place = count
+        low, samples, visited = bin_samples(start + real(number) * size, size, axis.length, settings)
+        share, last, lower, upper = real(1) / samples, -2, real(0), real(0)
+        for sample in range(visited):
+            position = sample_position(low, size, samples, sample if size >= 0 else visited - 1 - sample)
+            if -1 <= position <= axis.length:
+                below, above, fraction = neighbours(position, axis.length)
+                same, next = real(below == last), real(below == last + 1)
+                place = minimum(place + below - last, count)
+                lower, upper = (
+                    same * lower + next * upper + (real(1) - fraction) * share,
+                    same * upper + fraction * share,
+                )
+                set_tap(axis, place, below, lower)
+                set_tap(axis, place + 1, above, upper)
+                count, last = place + 1 + (upper != 0), below
+    axis.starts[axis.lists] = count

@@ -1,88 +1,189 @@
-"""Boxes inside a kernel: where each lies, the order to visit them in, and the pixels that each bin reads."""
+"""A launch's boxes, the order to visit them in, and the threads' shares."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from ...._runtime.cpu.language import (
-    DType,
+    CACHE_LINE,
     Lanes,
-    Opaque,
+    Launch,
     Pair,
     Pointer,
     Scalar,
     Task,
     View,
+    as_tensor,
+    as_view,
     flag,
-    float32,
-    float64,
-    floor,
     inline,
     lanes_for,
     lanes_of,
     maximum,
     minimum,
+    noinline,
     scratch,
     sort_by_key,
 )
-from ..boxes import COORDINATE_LIMIT
+from ..boxes import COORDINATE_LIMIT, check_images, geometry_dtype
 
-# (low corner, high corner, scale, settings) -> (start, extent)
-Frame = Callable[[Scalar, Scalar, Scalar, Opaque], tuple[Scalar, Scalar]]
+# Less work than this, counted in outputs, does not repay waking another thread.
+_THREAD_WORK = 1 << 14
+# Listing a box's taps takes about as long as this many outputs.
+_BOX_WORK = 256
+# Boxes are visited by squares of 16 pixels, so that neighbours find each other's pixels in the cache.
+_SQUARE_BITS = 4
+_RUN_BOXES = 128
 
 
 class Level(NamedTuple):
-    """A map, or its gradient, and the factor from box coordinates to its own.
-
-    One level travels in a tuple, which is cheaper to pass; a pyramid in a list, so that any depth shares one kernel.
-    """
+    """A map, or its gradient, and the factor from box coordinates to its own."""
 
     map: View
     scale: float
 
 
-class Span(NamedTuple):
-    """A box along one axis. Its taps lie in ``range(low, high)``, which is never empty."""
+class Scene(NamedTuple):
+    """Boxes, and the maps that they lie on. A plane is one image of one level: ``level * images + image``."""
 
-    start: Scalar
-    extent: Scalar
-    low: int
-    high: int
-    length: int  # of the map
-
-
-class Box(NamedTuple):
-    row: int
-    plane: int  # level * images + image, or -1 if the box cannot be pooled
-    y: Span
-    x: Span
+    rois: View  # Each row is an image and its coordinates, in the dtype of geometry.
+    # One level travels in a tuple, which is cheaper to pass; a pyramid in a list, so that any depth shares one kernel.
+    levels: Sequence[Level]
+    level_count: int
+    choices: View[int] | None  # Each box's level.
+    # The columns of `rois` to sort by: an x, and the y that is nearest the box's bottom.
+    anchor: Pair = (3, 4)
 
 
-class Axis(NamedTuple):
-    """Bin ``i`` reads ``taps[starts[i]:starts[i + 1]]``."""
-
-    starts: Pointer[int]
-    taps: Pointer[Opaque]
-
-
-class Rule(NamedTuple):
-    """How an operator divides a box into bins, one axis at a time."""
-
-    frame: Frame
-    plan: Callable[[Axis, Span, int, Opaque], None]  # (axis, span, bins, settings) lists each bin's taps.
-    blank: Callable[[Scalar, DType], Opaque]  # (a coordinate, the dtype of sums) -> a tap, which has at least a `pixel`
-    settings: Opaque
-    samples: int = 0  # The samples per bin, where a setting fixes them and each has taps of its own.
+class Order(NamedTuple):
+    rows: Pointer[int]
+    planes: Pointer[int]  # -1 for a box that cannot be pooled
+    count: int
 
 
-def channel_lanes(channels: int, dtype: torch.dtype, registers: int = 4, narrowest: int = 1) -> Lanes:
-    """The widest vector that a map's channels fill: several registers, one, or else `narrowest` lanes."""
-    for count in (registers, 1):
-        lanes = lanes_for(dtype, count)
-        if channels >= lanes.count:
-            return lanes
-    return lanes_of(dtype, min(narrowest, lanes.count))
+class Division(NamedTuple):
+    """An item of a forward pass is a run of the sorted boxes and a group of channels."""
+
+    runs: int
+    groups: int
+    group_channels: int
+    lanes: Lanes
+
+
+class Part(NamedTuple):
+    begin: int
+    end: int
+    group: int
+    channel: int  # The last group reaches back into the one before.
+    channels: int
+
+
+def scene_of(levels: Sequence[Level], rois: Tensor, choices: Tensor | None = None) -> Scene:
+    real = geometry_dtype(as_tensor(levels[0].map), rois)
+    rois = rois if rois.dtype == real else rois.to(real)
+    return Scene(as_view(rois), levels, len(levels), None if choices is None else as_view(choices))
+
+
+def channel_lanes(channels: int, dtype: torch.dtype, registers: int | None = None) -> Lanes:
+    """The widest vector that a map's channels fill: a cache line or some `registers`, one register, or one lane."""
+    register = lanes_for(dtype)
+    registers = registers or min(CACHE_LINE // max(dtype.itemsize, 4) // register.count, 2)
+    return next(
+        (lanes for lanes in (lanes_for(dtype, registers), register) if channels >= lanes.count), lanes_of(dtype, 1)
+    )
+
+
+def useful_threads(scene: Scene, pooled: Tensor) -> int:
+    # Large boxes may read all of a map, which the shapes do not tell.
+    work = pooled.numel() + _BOX_WORK * pooled.shape[0] + as_tensor(scene.levels[0].map).numel() // 64
+    return min(torch.get_num_threads(), 1 + work // _THREAD_WORK)
+
+
+def divide(scene: Scene, pooled: Tensor, registers: int | None = None) -> tuple[Division, int, int]:
+    """The division of outputs like `pooled`, its items, and the threads to run them on."""
+    interleaved = all(as_tensor(level.map).stride(1) == 1 for level in scene.levels)
+    planes, threads = scene.level_count * scene.levels[0].map.shape[0], useful_threads(scene, pooled)
+    return *_divide(*pooled.shape[:2], pooled.dtype, registers, interleaved, planes, threads), threads
+
+
+@functools.lru_cache(maxsize=256)
+def _divide(
+    boxes: int, channels: int, dtype: torch.dtype, registers: int | None, interleaved: bool, planes: int, threads: int
+) -> tuple[Division, int]:
+    lanes = channel_lanes(channels, dtype, registers)
+    group_channels = channels if interleaved else lanes.count
+    groups = -(-channels // group_channels)
+    if interleaved or lanes.count == 1:
+        runs = max(16 * threads, boxes // _RUN_BOXES)
+    else:
+        # Runs on one plane transpose some of the same rows, so channels are divided first.
+        runs = max(-(-2 * threads // groups), min(planes, threads))
+    runs = min(runs, boxes)
+    return Division(runs, groups, group_channels, lanes), runs * groups
+
+
+def check_flag(op: str, launch: Launch, scene: Scene) -> None:
+    """Raise the error for which `sort_boxes` flagged a launch."""
+    if launch.flagged:
+        check_images(op, as_tensor(scene.rois), scene.levels[0].map.shape[0])
+
+
+@inline
+def part_of(division: Division, item: int, scene: Scene) -> Part:
+    runs, groups, size, _ = division
+    run, group, boxes, channels = item // groups, item % groups, scene.rois.shape[0], scene.levels[0].map.shape[1]
+    return Part(run * boxes // runs, (run + 1) * boxes // runs, group, minimum(group * size, channels - size), size)
+
+
+@inline
+def level_of(scene: Scene, plane: int) -> tuple[Level, int]:
+    """A plane's level and image."""
+    images = scene.levels[0].map.shape[0]
+    level = plane // images if scene.level_count > 1 else 0
+    return scene.levels[level], plane - level * images
+
+
+@noinline
+def sort_boxes(task: Task, scene: Scene) -> Order:
+    """All boxes by plane, and then down the map. An image out of range flags the task."""
+    rois, count, images = scene.rois, scene.rois.shape[0], scene.levels[0].map.shape[0]
+    rows = scratch(task, 0, 4 * count)
+    planes, keys, sorted_planes = rows + count, rows + 2 * count, rows + 3 * count
+    down = across = 1
+    for level in range(scene.level_count):
+        down = maximum(down, (scene.levels[level].map.shape[2] >> _SQUARE_BITS) + 1)
+        across = maximum(across, (scene.levels[level].map.shape[3] >> _SQUARE_BITS) + 1)
+    in_order = True
+    for row in range(count):
+        rows[row], planes[row], keys[row] = row, -1, 0
+        if _is_finite(rois, row):
+            if -1 < rois[row, 0] < images:
+                level = _chosen_level(scene.choices, row, scene.level_count)
+                scale = scene.levels[level].scale / (1 << _SQUARE_BITS)
+                x, y = rois[row, scene.anchor[0]] * scale, rois[row, scene.anchor[1]] * scale
+                planes[row] = level * images + int(rois[row, 0])
+                keys[row] = ((planes[row] + 1) * down + clamped(y, 0, down - 1)) * across + clamped(x, 0, across - 1)
+            else:
+                flag(task)
+        in_order = in_order and (row == 0 or keys[row - 1] <= keys[row])
+    if not in_order:
+        sort_by_key(task, rows, keys, count)
+    for i in range(count):
+        sorted_planes[i] = planes[rows[i]]
+    return Order(rows, sorted_planes, count)
+
+
+@inline
+def first_of_plane(order: Order, plane: int) -> int:
+    """The first of the sorted boxes whose plane is at least this one."""
+    low, high = 0, order.count
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if order.planes[middle] < plane else (low, middle)
+    return low
 
 
 @inline
@@ -97,78 +198,11 @@ def clamped(position: Scalar, low: int, high: int) -> int:
 
 
 @inline
-def sorted_boxes(
-    task: Task,
-    rois: View,
-    levels: Sequence[Level],
-    level_count: int,
-    choices: View[int] | None,
-    frame: Frame,
-    settings: Opaque,
-) -> Pointer[Box]:
-    """All boxes, by plane and then from the top, which keeps the rows in use in the cache.
-
-    `choices` holds each box's level, or is None. An image out of range flags the task.
-    """
-    count, real, images = rois.shape[0], rois.dtype, levels[0].map.shape[0]
-    nowhere = Span(real(0), real(0), 0, 1, 1)
-    found, keys = scratch(task, Box(0, 0, nowhere, nowhere), 2 * count), scratch(task, 0, 2 * count)
-    tallest, in_order = 0, True
-    for level in range(level_count):
-        tallest = maximum(tallest, levels[level].map.shape[2])
-    for row in range(count):
-        image, x1, y1, x2, y2 = rois[row, 0], rois[row, 1], rois[row, 2], rois[row, 3], rois[row, 4]
-        box = Box(row, -1, nowhere, nowhere)
-        if (x1 - x1) + (y1 - y1) + (x2 - x2) + (y2 - y2) == 0:
-            if -1 < image < images:
-                level = _chosen_level(choices, row, level_count)
-                features, scale = levels[level]
-                y = _span(y1, y2, real(float32(scale)), features.shape[2], frame, settings)
-                x = _span(x1, x2, real(float32(scale)), features.shape[3], frame, settings)
-                box = Box(row, level * images + int(image), y, x)
-            else:
-                flag(task)
-        found[row] = box
-        keys[row] = (box.plane + 1) * tallest + box.y.low
-        in_order = in_order and (row == 0 or keys[row - 1] <= keys[row])
-    if in_order:
-        return found
-    order = keys + count
-    for row in range(count):
-        order[row] = row
-    sort_by_key(task, order, keys, count)
-    for i in range(count):
-        found[count + i] = found[order[i]]
-    return found + count
-
-
-@inline
-def first_of_plane(boxes: Pointer[Box], count: int, plane: int) -> int:
-    """The first of the sorted boxes whose plane is at least this one."""
-    low, high = 0, count
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if boxes[middle].plane < plane else (low, middle)
-    return low
-
-
-@inline
-def new_axes(task: Task, boxes: Pointer[Box], count: int, bins: Pair, rule: Rule, lanes: Lanes) -> tuple[Axis, Axis]:
-    """Room for the plans of any one of the boxes."""
-    down = across = rule.samples
-    for i in range(count):
-        down = maximum(down, _most_samples(boxes[i].y, bins[0]))
-        across = maximum(across, _most_samples(boxes[i].x, bins[1]))
-    row_taps, column_taps = 2 * down * bins[0], 2 * across * bins[1]
-    blank = rule.blank(boxes[0].y.start, lanes.dtype)
-    starts, taps = scratch(task, 0, bins[0] + bins[1] + 2), scratch(task, blank, row_taps + column_taps)
-    return Axis(starts, taps), Axis(starts + bins[0] + 1, taps + row_taps)
-
-
-@inline
-def _most_samples(span: Span, bins: int) -> int:
-    """A bound on a bin's pixels and adaptive samples, with a margin for float32's rounding on a very long map."""
-    return clamped(abs(span.extent) / bins, 0, 2 * span.length) + 8 + (span.length >> 20)
+def _is_finite(rois: View, row: int) -> bool:
+    zero = rois.dtype(0)
+    for column in range(1, rois.shape[1]):
+        zero += rois[row, column] - rois[row, column]
+    return zero == 0
 
 
 @inline
@@ -176,13 +210,3 @@ def _chosen_level(choices: View[int] | None, row: int, level_count: int) -> int:
     if choices is None:
         return 0
     return minimum(maximum(choices[row], 0), level_count - 1)
-
-
-@inline
-def _span(low_corner: Scalar, high_corner: Scalar, scale: Scalar, length: int, frame: Frame, settings: Opaque) -> Span:
-    start, extent = frame(low_corner, high_corner, scale, settings)
-    # A huge box's samples are rounded by whole pixels.
-    slack = floor(abs(extent) * type(extent)(2.0**-21))
-    low = clamped(float64(floor(minimum(start, start + extent)) - slack) - 1, 0, length - 1)
-    high = clamped(float64(floor(maximum(start, start + extent)) + slack) + 3, low + 1, length)
-    return Span(start, extent, low, high, length)

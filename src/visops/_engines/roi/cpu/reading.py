@@ -1,28 +1,32 @@
 """A box's pixels with their channels side by side, as vector loads need them.
 
-A channels-last map is read in place. From any other, a block of channels is transposed into a slab: only each box's
+A channels-last map is read in place. From any other, a group of channels is transposed into a slab: only each box's
 window if the boxes are sparse, and otherwise whole rows, once each, into a ring that follows the boxes down the map.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...._runtime.cpu.language import (
     Lanes,
     Pointer,
+    Room,
     Task,
     View,
     at,
     copy_matrix,
+    fill,
     inline,
     maximum,
     minimum,
-    noinline,
+    new_room,
     one_register,
+    reserve,
     scratch,
     subview,
+    uint8,
 )
-from .boxes import Axis, Box, Level
+from .boxes import Part, first_of_plane, level_of
+from .taps import Box, Boxes, Window, box_at, window_at
 
 # Rows enter the ring this many at a time, which gives the hardware prefetcher long runs to follow.
 _ROWS_AT_ONCE = 4
@@ -31,117 +35,118 @@ _WINDOW_COST = 2
 
 
 class Pixels(NamedTuple):
+    """Each origin is where pixel (0, 0) would be: for the rows before a ring's seam, and for those from it on."""
+
     origin: Pointer
-    row_mask: int
+    wrapped: Pointer
+    seam: int
     row_stride: int
     column_stride: int
-    channel_stride: int
-    width: int
+
+
+class _Ring(NamedTuple):
+    rows: int  # 0 if the boxes are read by windows
+    end: int  # The first row that it has not taken in.
 
 
 class Slab(NamedTuple):
-    data: Pointer
-    room: int  # in pixels
-    has_row: Pointer[bool]
+    room: Room
+    has_row: Room
+    ring: Pointer[_Ring]
 
 
 @inline
 def row_of(pixels: Pixels, y: int) -> Pointer:
-    return pixels.origin + (y & pixels.row_mask) * pixels.row_stride
+    return (pixels.origin if y < pixels.seam else pixels.wrapped) + y * pixels.row_stride
 
 
 @inline
-def shifted(pixels: Pixels, channels: int) -> Pixels:
-    origin, row_mask, row_stride, column_stride, channel_stride, width = pixels
-    return Pixels(origin + channels * channel_stride, row_mask, row_stride, column_stride, channel_stride, width)
+def shifted(pixels: Pixels, elements: int) -> Pixels:
+    origin, wrapped, seam, row_stride, column_stride = pixels
+    return Pixels(origin + elements, wrapped + elements, seam, row_stride, column_stride)
 
 
 @inline
-def has_vectors(features: View, lanes: Lanes) -> bool:
-    """Whether a vector of an ``(N, C, H, W)`` tensor's channels lies in one piece."""
-    return lanes.count == 1 or (features.strides[1] == 1 and features.shape[1] >= lanes.count)
+def flat(origin: Pointer, row_stride: int, column_stride: int) -> Pixels:
+    return Pixels(origin, origin, 0, row_stride, column_stride)
 
 
 @inline
-def new_slab(task: Task, levels: Sequence[Level], boxes: Pointer[Box], count: int, lanes: Lanes) -> Slab:
-    images = levels[0].map.shape[0]
-    ring, windows, tallest = 0, 0, 0
-    for i in range(count):
-        box = boxes[i]
-        features = levels[box.plane // images if box.plane >= 0 else 0].map
-        if not has_vectors(features, lanes):
-            ring = maximum(ring, minimum(_ring_rows(box.y.high - box.y.low), features.shape[2]) * features.shape[3])
-            windows += _WINDOW_COST * _window_area(box, features)
-            tallest = maximum(tallest, box.y.high - box.y.low)
-    room = minimum(ring, windows)
-    return Slab(scratch(task, levels[0].map.stored, room * lanes.count), room, scratch(task, False, tallest))
+def new_slab(task: Task, boxes: Boxes) -> Slab:
+    stored = boxes.scene.levels[0].map.stored
+    return Slab(new_room(task, stored), new_room(task, uint8), scratch(task, _Ring(0, 0), 1))
 
 
 @inline
-def choose_ring(slab: Slab, features: View, boxes: Pointer[Box], begin: int, end: int) -> int:
-    """The rows of the ring for a run of boxes on one plane, or 0 if their windows are less to copy."""
-    _, _, height, width = features.shape
-    windows, rows, covered, tallest = 0, 0, 0, 0
+def read_box(task: Task, slab: Slab, boxes: Boxes, i: int, part: Part, lanes: Lanes) -> tuple[Box, Pixels]:
+    """A box, and its pixels in a part's channels. The part's boxes must be read in order."""
+    plane = boxes.order.planes[i]
+    level, image = level_of(boxes.scene, plane)
+    features = subview(level.map, image)
+    if lanes.count == 1 or features.strides[0] == 1:
+        return box_at(task, boxes, i), flat(at(features, part.channel), features.strides[1], features.strides[2])
+    if i == part.begin or plane != boxes.order.planes[i - 1]:
+        slab.ring[0] = _choose_ring(task, boxes, i, minimum(first_of_plane(boxes.order, plane + 1), part.end), features)
+    box = box_at(task, boxes, i)
+    if slab.ring[0].rows:
+        return box, _advance_ring(task, slab, features, part.channel, box.window, lanes)
+    return box, _copy_window(task, slab, features, part.channel, box, lanes)
+
+
+@inline
+def _choose_ring(task: Task, boxes: Boxes, begin: int, end: int, features: View) -> _Ring:
+    """The smallest ring that serves these boxes of one plane in their order, or none if windows are less to copy."""
+    _, first, width = features.shape
+    last = rows = windows = 0
     for i in range(begin, end):
-        box = boxes[i]
-        windows += _window_area(box, features)
-        rows += maximum(box.y.high - maximum(box.y.low, covered), 0)
-        covered, tallest = maximum(covered, box.y.high), maximum(tallest, box.y.high - box.y.low)
-    ring = _ring_rows(tallest)
-    return ring if rows * width < _WINDOW_COST * windows and minimum(ring, height) * width <= slab.room else 0
-
-
-@noinline
-def read_box(
-    slab: Slab, planes: View, channel: int, box: Box, rows: Axis, bins: int, ring: int, ring_end: int, lanes: Lanes
-) -> tuple[Pixels, int]:
-    """The pixels of a box in `planes`, which is ``(C, H, W)``, from `channel` on.
-
-    `ring_end` is the first row that the ring has not taken in, and is returned as it stands afterwards.
-    """
-    channels, height, width = minimum(planes.shape[0], lanes.count), planes.shape[1], planes.shape[2]
-    by_channel, by_row, by_column = planes.strides
-    if lanes.count == 1 or (by_channel == 1 and channels == lanes.count):
-        return Pixels(at(planes, channel), -1, by_row, by_column, by_channel, width), ring_end
-
-    if ring:
-        # Rows that follow one another in memory are copied as one.
-        step = _ROWS_AT_ONCE if by_row == width * by_column else 1
-        ring_end = maximum(ring_end, box.y.low & -step)
-        while ring_end < box.y.high:
-            to = slab.data + (ring_end & ring - 1) * width * lanes.count
-            count = minimum(step, height - ring_end) * width
-            copy_matrix(to, (1, lanes.count), at(planes, channel, ring_end), (by_channel, by_column), channels, count)
-            ring_end += step
-        return Pixels(slab.data, ring - 1, width * lanes.count, lanes.count, 1, width), ring_end
-
-    count = _window_width(box, planes)
-    left, top = minimum(box.x.low, width - count), box.y.low
-    for y in range(box.y.high - top):
-        slab.has_row[y] = False
-    for i in range(rows.starts[bins]):
-        y = rows.taps[i].pixel
-        if not slab.has_row[y - top]:
-            slab.has_row[y - top] = True
-            to = slab.data + (y - top) * count * lanes.count
-            copy_matrix(to, (1, lanes.count), at(planes, channel, y, left), (by_channel, by_column), channels, count)
-    return Pixels(slab.data + -(top * count + left) * lanes.count, -1, count * lanes.count, lanes.count, 1, width), 0
+        top, bottom, left, right = window_at(task, boxes, i)
+        if top < bottom:
+            first, last = minimum(first, top), maximum(last, _whole_steps(bottom))
+            rows = maximum(rows, _whole_steps(last - top))
+            windows += (bottom - top) * maximum(right - left, one_register(features.dtype).count)
+    return _Ring(rows if (last - first) * width < _WINDOW_COST * windows else 0, first & -_ROWS_AT_ONCE)
 
 
 @inline
-def _window_width(box: Box, planes: View) -> int:
-    """A window is at least one register wide, so that it can be transposed by shuffles."""
-    return minimum(maximum(box.x.high - box.x.low, one_register(planes.dtype).count), planes.shape[2])
+def _whole_steps(rows: int) -> int:
+    return rows + _ROWS_AT_ONCE - 1 & -_ROWS_AT_ONCE
 
 
 @inline
-def _window_area(box: Box, features: View) -> int:
-    return (box.y.high - box.y.low) * _window_width(box, subview(features, 0))
+def _advance_ring(task: Task, slab: Slab, features: View, channel: int, window: Window, lanes: Lanes) -> Pixels:
+    (_, height, width), (by_channel, by_row, by_column), (rows, end) = features.shape, features.strides, slab.ring[0]
+    stride = width * lanes.count
+    ring = reserve(task, slab.room, minimum(rows, height) * stride)
+    # Rows that follow one another in memory are copied as one.
+    step = _ROWS_AT_ONCE if by_row == width * by_column else 1
+    while end < window.bottom:
+        to, count = ring + end % rows * stride, minimum(step, height - end) * width
+        copy_matrix(to, (1, lanes.count), at(features, channel, end), (by_channel, by_column), lanes.count, count)
+        end += step
+    slab.ring[0] = _Ring(rows, end)
+    lap = window.top - window.top % rows
+    return Pixels(ring + -lap * stride, ring + -(lap + rows) * stride, lap + rows, stride, lanes.count)
 
 
 @inline
-def _ring_rows(box_height: int) -> int:
-    rows = _ROWS_AT_ONCE
-    while rows < box_height + _ROWS_AT_ONCE:
-        rows *= 2
-    return rows
+def _copy_window(task: Task, slab: Slab, features: View, channel: int, box: Box, lanes: Lanes) -> Pixels:
+    (by_channel, _, by_column), top, rows = features.strides, box.window.top, box.window.bottom - box.window.top
+    left, count = widened(box, one_register(features.dtype).count)
+    stride = count * lanes.count
+    window, has_row = reserve(task, slab.room, rows * stride), reserve(task, slab.has_row, rows)
+    fill(has_row, rows, 0)
+    for tap in range(box.rows.starts[box.rows.lists] if rows else 0):
+        y = box.rows.taps[tap].pixel
+        if not has_row[y - top]:
+            has_row[y - top], to = 1, window + (y - top) * stride
+            copy_matrix(
+                to, (1, lanes.count), at(features, channel, y, left), (by_channel, by_column), lanes.count, count
+            )
+    return flat(window + -(top * stride + left * lanes.count), stride, lanes.count)
+
+
+@inline
+def widened(box: Box, least: int) -> tuple[int, int]:
+    """The first column and the width of a box's window, made wide enough for a vector as far as the map allows."""
+    count = minimum(maximum(box.window.right - box.window.left, least), box.columns.length)
+    return minimum(box.window.left, box.columns.length - count), count

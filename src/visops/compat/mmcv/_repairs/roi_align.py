@@ -15,9 +15,9 @@ _ALIGNING_OPSET = 16
 
 
 def _function(module: ModuleType) -> None:
-    """Max mode rounds its winners' positions to the features' dtype. From opset 16, its ONNX rule shifts every box."""
+    """Max mode rounds its winners to the features' dtype. From opset 16, ONNX boxes shift. It clears buffers in vain."""
     function = module.RoIAlignFunction
-    average, average_backward = function.forward, function.backward
+    average, average_backward = methods(op.roi_align, _operands, input=0)
     largest, largest_backward = methods(op.roi_align_max, _operands, input=0)
 
     def forward(
@@ -30,10 +30,12 @@ def _function(module: ModuleType) -> None:
         pool_mode: str = "avg",
         aligned: bool = True,
     ) -> Tensor:
+        if pool_mode not in ("avg", "max"):
+            raise ValueError(f"{_NAME}: pool_mode must be 'avg' or 'max', got {pool_mode!r}")
         ctx.takes_largest = pool_mode == "max"
         arguments = input, rois, output_size, spatial_scale, sampling_ratio
         if not ctx.takes_largest:
-            return average(ctx, *arguments, pool_mode, aligned)
+            return average(ctx, *arguments, aligned)
         # The node's max mode is another function.
         refuse_torchscript_exporter(_NAME)
         return largest(ctx, *arguments, aligned)

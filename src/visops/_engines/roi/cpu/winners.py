@@ -31,8 +31,7 @@ from ...._runtime.cpu.language import (
     scratch,
 )
 from ...._runtime.memory import is_channels_last, sum_dtype
-from ..boxes import check_images, geometry_dtype
-from .boxes import Level, first_of_plane, scaled, sorted_boxes
+from .boxes import Level, Scene, check_flag, first_of_plane, scene_of, sort_boxes
 
 # A channels-last tensor is read and written a cache line at a time.
 _LINE_ELEMENTS = 16
@@ -54,13 +53,7 @@ class Plane(NamedTuple):
 Add = Callable[[Plane, Scalar, Sequence[View[Opaque]], tuple[int, int, int]], bool]
 
 
-@inline
-def _frame(low: Scalar, high: Scalar, scale: Scalar, settings: None) -> tuple[Scalar, Scalar]:
-    """Only the boxes' order matters here: from the top, their winners stay in the cache."""
-    return scaled(low, scale), scale
-
-
-def scatter(
+def add_at_winners(
     op: str,
     gradient: Tensor,
     grad_output: Tensor,
@@ -88,18 +81,18 @@ def scatter(
     clears_first = not planar and summable is not None and not accumulate and channels > block
     if clears_first:
         clear(gradient)
-    real = geometry_dtype(grad_output, rois)
+    scene = scene_of((Level(gradient, 0.0),), rois)
     grads, *chosen = [tensor.flatten(2) for tensor in (grad_output, *winners)]
-    operands = gradient, summable, grads, tuple(chosen), rois if rois.dtype == real else rois.to(real), add
-    launch = _scatter(images * -(-channels // block), *operands, block, planar, accumulate or clears_first)
+    operands = gradient, summable, grads, tuple(chosen), scene.rois, add
+    launch = _add_at_winners(images * -(-channels // block), *operands, block, planar, accumulate or clears_first)
     if launch.flagged:
-        check_images(op, rois, images)
+        check_flag(op, launch, scene)
         check_winners()
     return None if clears_first else launch
 
 
 @kernel
-def _scatter(
+def _add_at_winners(
     task: Task,
     gradient: View,
     summable: View | None,
@@ -117,7 +110,7 @@ def _scatter(
     strides = gradient.strides[1], pixel_stride(gradient)
     # At a scale of 0 the boxes keep their order, which saves sorting them.
     scale = height / _lowest_top(rois) if widest * pixels > _CACHED_ELEMENTS else 0.0
-    boxes = sorted_boxes(task, rois, (Level(gradient, scale),), 1, None, _frame, None)
+    order = sort_boxes(task, Scene(rois, (Level(gradient, scale),), 1, None, (3, 4)))
     staged = summable is None or (planar and strides[1] > 1)
     stage = scratch(task, gradient.dtype, widest * pixels if staged else 0)
     for item in task:
@@ -129,9 +122,9 @@ def _scatter(
             fill(sums, owned * pixels, 0)
         elif staged:
             copy_matrix(stage, (by_channel, by_pixel), target, strides, owned, pixels)
-        stop = first_of_plane(boxes, count, image + 1)
-        for i in range(first_of_plane(boxes, count, image), stop):
-            rows = boxes[i].row, boxes[minimum(i + _BOXES_AHEAD, stop - 1)].row
+        stop = first_of_plane(order, image + 1)
+        for i in range(first_of_plane(order, image), stop):
+            rows = order.rows[i], order.rows[minimum(i + _BOXES_AHEAD, stop - 1)]
             if not _add_box(Plane(sums, by_pixel, height, width), by_channel, grads, winners, rows, first, owned, add):
                 flag(task)
         if staged:
