@@ -75,6 +75,7 @@ WORKLOADS = [
         {"cpu": 8, "cuda": 1},
     ),
     replace(_workload("backward", (30, 40), TRAINING, direction=backward), headline=True),
+    Workload("roi_align, mask head, backward", partial(_trial, scene=_MASKS, bins=14, ratio=0, direction=backward)),
     Workload(
         "roi_align, call overhead",
         partial(_trial, scene=Scene((1, 1, 4, 4), 1, (2, 3)), bins=2, whole_request=True),

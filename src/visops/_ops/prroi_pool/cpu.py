@@ -2,15 +2,16 @@
 
 from ..._engines.roi.boxes import check_images
 from ..._engines.roi.cpu.backward import TILE_ROWS, dense_bins, new_tile, pool_backward, read_bins
-from ..._engines.roi.cpu.blending import Grid, cell
+from ..._engines.roi.cpu.blending import Grid, cell, from_row
 from ..._engines.roi.cpu.boxes import Division, Level, Scene, check_flag, clamped, divide, part_of, scaled, scene_of
 from ..._engines.roi.cpu.forward import pool
-from ..._engines.roi.cpu.reading import Pixels, new_slab, read_box, row_of, shifted
+from ..._engines.roi.cpu.reading import Pixels, new_slab, read_box, row_of
 from ..._engines.roi.cpu.taps import Axis, Box, Sampling, new_boxes, set_tap
 from ..._runtime.cpu.language import (
     Lanes,
     Launch,
     Pair,
+    Pointer,
     Scalar,
     Task,
     Vector,
@@ -26,8 +27,11 @@ from ..._runtime.cpu.language import (
     load,
     maximum,
     minimum,
+    new_room,
     noinline,
+    reserve,
     splat,
+    store,
     subview,
     total,
     where,
@@ -117,14 +121,9 @@ def _unit(value: Scalar) -> Scalar:
 def _box_gradients(
     task: Task, by_group: View, grads: View, scene: Scene, sampling: Sampling, division: Division
 ) -> None:
-    height, channels, lanes, scale = (
-        grads.shape[2],
-        division.group_channels,
-        division.lanes,
-        float32(scene.levels[0].scale),
-    )
+    height, channels, lanes = grads.shape[2], division.group_channels, division.lanes
     boxes = new_boxes(task, scene, sampling, grads)
-    slab, tile = new_slab(task, boxes), new_tile(task, grads, channels)
+    slab, tile, room = new_slab(task, boxes), new_tile(task, grads, channels), new_room(task, lanes.dtype)
     for item in task:
         part = part_of(division, item, scene)
         for i in range(part.begin, part.end):
@@ -134,37 +133,65 @@ def _box_gradients(
             if boxes.order.planes[i] < 0:
                 continue
             box, pixels = read_box(task, slab, boxes, i, part, lanes)
+            strips = reserve(task, room, _SLOPE_TAPS * (box.window.right - box.window.left) * channels)
             for top in range(0, height if box.window.bottom else 0, TILE_ROWS):
                 rows = top, minimum(top + TILE_ROWS, height)
                 bins = read_bins(of_box, part.channel, channels, rows, tile)
-                for block in range(part.group * channels - part.channel, channels, lanes.count):
-                    channel = minimum(block, channels - lanes.count)
-                    sums = _slopes(box, shifted(pixels, channel), bins, channel, rows, lanes)
-                    # A vector that reaches back must not count its neighbour's channels again.
-                    is_own = iota(lanes) >= lanes.dtype(block - channel)
-                    for corner in range(4):
-                        result[1 + corner] += scale * total(where(is_own, sums[corner], 0))
+                slopes = _slopes(
+                    box, pixels, bins, rows, (part.group * channels - part.channel, channels), strips, lanes
+                )
+                for corner in range(4):
+                    result[1 + corner] += float32(scene.levels[0].scale) * total(slopes[corner])
 
 
 @noinline
-def _slopes(box: Box, pixels: Pixels, bins: Grid, channel: int, rows: Pair, lanes: Lanes) -> _Sums:
-    real, (_, ys, xs) = lanes.dtype, box
+def _slopes(box: Box, pixels: Pixels, bins: Grid, rows: Pair, own: Pair, strips: Pointer, lanes: Lanes) -> _Sums:
+    """What some rows of bins add to the box's gradient in a range of its channels."""
     by_x1 = by_y1 = by_x2 = by_y2 = splat(lanes, 0)
+    channels = own[1]
     for i in range(rows[0], rows[1]):
-        for j in range(xs.lists):
-            for y in range(ys.starts[i], ys.starts[i + 1] if xs.starts[j] < xs.starts[j + 1] else 0, _SLOPE_TAPS):
-                row = row_of(pixels, ys.taps[y].pixel)
-                mean = by_start = by_end = splat(lanes, 0)
-                for x in range(xs.starts[j], xs.starts[j + 1], _SLOPE_TAPS):
-                    value = load(row + xs.taps[x].pixel * pixels.column_stride, lanes)
-                    mean = fma(value, real(xs.taps[x].weight), mean)
-                    by_start = fma(value, real(xs.taps[x + 1].weight), by_start)
-                    by_end = fma(value, real(xs.taps[x + 2].weight), by_end)
-                grad = load(cell(bins, i, j) + channel, lanes)
-                weighted, mean = grad * real(ys.taps[y].weight), grad * mean
-                by_x1, by_x2 = fma(by_start, weighted, by_x1), fma(by_end, weighted, by_x2)
-                by_y1, by_y2 = (
-                    fma(mean, real(ys.taps[y + 1].weight), by_y1),
-                    fma(mean, real(ys.taps[y + 2].weight), by_y2),
-                )
+        if box.rows.starts[i] == box.rows.starts[i + 1]:
+            continue
+        _blend_rows(strips, box, i, pixels, channels, lanes)
+        for block in range(own[0], channels, lanes.count):
+            channel = minimum(block, channels - lanes.count)
+            columns = strips + (channel - box.window.left * _SLOPE_TAPS * channels)
+            x1, y1, x2, y2 = _row_slopes(columns, channels, box.columns, from_row(bins, i), channel, lanes)
+            # A vector that reaches back must not count its neighbour's channels again.
+            is_own = iota(lanes) >= lanes.dtype(block - channel)
+            by_x1, by_y1 = by_x1 + where(is_own, x1, 0), by_y1 + where(is_own, y1, 0)
+            by_x2, by_y2 = by_x2 + where(is_own, x2, 0), by_y2 + where(is_own, y2, 0)
+    return by_x1, by_y1, by_x2, by_y2
+
+
+@inline
+def _blend_rows(strips: Pointer, box: Box, i: int, pixels: Pixels, channels: int, lanes: Lanes) -> None:
+    """For each column of the window: its mean over a row of bins, and that mean's slopes in y1 and y2."""
+    real, (window, ys, _) = lanes.dtype, box
+    for x in range(window.left, window.right):
+        for block in range(0, channels, lanes.count):
+            channel = minimum(block, channels - lanes.count)
+            mean = by_start = by_end = splat(lanes, 0)
+            for y in range(ys.starts[i], ys.starts[i + 1], _SLOPE_TAPS):
+                value = load(row_of(pixels, ys.taps[y].pixel) + (x * pixels.column_stride + channel), lanes)
+                mean = fma(value, real(ys.taps[y].weight), mean)
+                by_start = fma(value, real(ys.taps[y + 1].weight), by_start)
+                by_end = fma(value, real(ys.taps[y + 2].weight), by_end)
+            to = strips + ((x - window.left) * _SLOPE_TAPS * channels + channel)
+            store(to, mean)
+            store(to + channels, by_start)
+            store(to + 2 * channels, by_end)
+
+
+@inline
+def _row_slopes(columns: Pointer, channels: int, xs: Axis, bins: Grid, channel: int, lanes: Lanes) -> _Sums:
+    real = lanes.dtype
+    by_x1 = by_y1 = by_x2 = by_y2 = splat(lanes, 0)
+    for j in range(xs.lists):
+        for x in range(xs.starts[j], xs.starts[j + 1], _SLOPE_TAPS):
+            column, grad = columns + xs.taps[x].pixel * _SLOPE_TAPS * channels, load(cell(bins, 0, j) + channel, lanes)
+            mean, weighted = grad * load(column, lanes), grad * real(xs.taps[x].weight)
+            by_x1, by_x2 = fma(mean, real(xs.taps[x + 1].weight), by_x1), fma(mean, real(xs.taps[x + 2].weight), by_x2)
+            by_y1 = fma(load(column + channels, lanes), weighted, by_y1)
+            by_y2 = fma(load(column + 2 * channels, lanes), weighted, by_y2)
     return by_x1, by_y1, by_x2, by_y2

@@ -19,6 +19,7 @@ from ..._runtime.cpu.language import (
     Task,
     Vector,
     View,
+    at,
     fma,
     inline,
     kernel,
@@ -174,8 +175,8 @@ def _interpolate(pixels: Pixels, rows: Pointer[Tap], columns: Pointer[Tap], chan
 
 
 @inline
-def _add_at_sample(plane: Plane, grad: Scalar, winners: Sequence[View], index: tuple[int, int, int]) -> bool:
-    (origin, stride, height, width), y, x = plane, winners[0][index], winners[1][index]
+def _add_at_sample(plane: Plane, grad: Scalar, winners: Sequence[View], offset: int) -> bool:
+    (origin, stride, height, width), y, x = plane, at(winners[0])[offset], at(winners[1])[offset]
     real = origin.dtype
     if -1 <= y <= height and -1 <= x <= width and not (y == -1 and x == -1):
         (top, bottom, down), (left, right, across) = neighbours(y, height), neighbours(x, width)

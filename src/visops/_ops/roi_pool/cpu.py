@@ -1,6 +1,5 @@
 import functools
 import math
-import os
 from collections.abc import Sequence
 
 from torch import Tensor
@@ -8,7 +7,7 @@ from torch import Tensor
 from ..._engines.roi.cpu.blending import Grid, cell, put
 from ..._engines.roi.cpu.boxes import Division, Level, Scene, check_flag, clamped, divide, part_of, scaled, scene_of
 from ..._engines.roi.cpu.reading import Pixels, new_slab, read_box, row_of, shifted
-from ..._engines.roi.cpu.taps import Axis, Box, Sampling, new_boxes, set_tap
+from ..._engines.roi.cpu.taps import Axis, Box, Sampling, new_boxes, reach, set_tap
 from ..._engines.roi.cpu.winners import Plane, add_at_winners
 from ..._engines.roi.cpu.writing import close_rows, fill_box, new_writer, open_rows, prepare_streaming
 from ..._runtime.cpu.language import (
@@ -19,6 +18,7 @@ from ..._runtime.cpu.language import (
     Task,
     Vector,
     View,
+    at,
     ceil,
     floor,
     inline,
@@ -30,6 +30,7 @@ from ..._runtime.cpu.language import (
     noinline,
     retyped,
     splat,
+    uint64,
     where,
 )
 from ..._runtime.dispatch.schema import Call
@@ -56,7 +57,7 @@ def roi_pool_backward(call: Call) -> Launch | None:
 def _launch(call: Call, output: Tensor, argmax: Tensor | None = None) -> Launch | None:
     scene = scene_of((Level(call.input, call.spatial_scale),), call.rois)
     sampling = Sampling(_list_cells, int(call.caffe_bins))
-    division, items, threads = divide(scene, output, registers=int(os.environ.get("RG", 4)))
+    division, items, threads = divide(scene, output, registers=4)
     streams = prepare_streaming(output) if argmax is None else prepare_streaming(output, argmax)
     launch = _largest_pixels(items, output, argmax, scene, sampling, division, streams, threads=threads)
     check_flag("roi_pool", launch, scene)
@@ -145,6 +146,10 @@ def _largest_pixels(
 def _fill_rows(
     values: Grid, places: Grid | None, rows: Pair, box: Box, pixels: Pixels, channels: int, lanes: Lanes
 ) -> None:
+    width, may_have_nan = box.columns.length, False
+    if places is not None:
+        # The comparisons leave no register for a test, so one pass over the window makes it for all bins.
+        may_have_nan = _sum_is_nan(pixels, (reach(box.rows, rows[0], rows[1]), box.window[2:]), channels, lanes)
     for i in range(rows[0], rows[1]):
         for j in range(box.columns.lists):
             cells = _span(box.rows, i), _span(box.columns, j)
@@ -154,7 +159,9 @@ def _fill_rows(
                     best = _largest(shifted(pixels, channel), cells, lanes)
                 else:
                     indices = retyped(lanes, places.origin.dtype)
-                    best, place = _first_largest(shifted(pixels, channel), cells, box.columns.length, lanes, indices)
+                    best, place = _first_largest(shifted(pixels, channel), cells, width, lanes, indices)
+                    if may_have_nan:
+                        best, place = _first_nan(shifted(pixels, channel), cells, width, best, place)
                     put(cell(places, i, j) + channel, place, places.streams)
                 put(cell(values, i, j) + channel, best, values.streams)
 
@@ -173,11 +180,25 @@ def _largest(pixels: Pixels, cells: _Cells, lanes: Lanes) -> Vector:
         return splat(lanes, 0)
     # A sum of magnitudes is NaN just where a value is, and costs less than a test.
     best, magnitudes = splat(lanes, -math.inf), splat(lanes, 0)
-    for y in range(top, bottom):
-        for x in range(left, right):
+    # Neighbouring bins are equally tall, so this way round the inner loop's end is foreseen.
+    for x in range(left, right):
+        for y in range(top, bottom):
             value = load(row_of(pixels, y) + x * pixels.column_stride, lanes)
             best, magnitudes = maximum(value, best), magnitudes + abs(value)
     return where(magnitudes == magnitudes, best, magnitudes)
+
+
+@inline
+def _sum_is_nan(pixels: Pixels, cells: _Cells, channels: int, lanes: Lanes) -> bool:
+    (top, bottom), (left, right) = cells
+    sums = splat(lanes, 0)
+    for y in range(top, bottom):
+        for x in range(left, right):
+            pixel = row_of(pixels, y) + x * pixels.column_stride
+            for block in range(0, channels - lanes.count, lanes.count):
+                sums += load(pixel + block, lanes)
+            sums += load(pixel + (channels - lanes.count), lanes)
+    return mask_bits(sums != sums) != 0
 
 
 @inline
@@ -185,24 +206,30 @@ def _first_largest(pixels: Pixels, cells: _Cells, width: int, lanes: Lanes, indi
     (top, bottom), (left, right) = cells
     if top == bottom or left == right:
         return splat(lanes, 0), splat(indices, -1)
-    best, place, sums = splat(lanes, -math.inf), splat(indices, top * width + left), splat(lanes, 0)
+    best, place = splat(lanes, -math.inf), splat(indices, top * width + left)
     for y in range(top, bottom):
         for x in range(left, right):
             value = load(row_of(pixels, y) + x * pixels.column_stride, lanes)
-            place = where(value > best, indices.dtype(y * width + x), place)
-            best, sums = maximum(value, best), sums + value
-    # Only if there may be a NaN, look for the first one.
-    for y in range(bottom - 1 if mask_bits(sums != sums) else top - 1, top - 1, -1):
-        for x in range(right - 1, left - 1, -1):
-            value = load(row_of(pixels, y) + x * pixels.column_stride, lanes)
-            best, place = where(value == value, best, value), where(value == value, place, indices.dtype(y * width + x))
+            best, place = maximum(value, best), where(value > best, indices.dtype(y * width + x), place)
     return best, place
 
 
 @inline
-def _add_at_argmax(plane: Plane, grad: Scalar, winners: Sequence[View[int]], index: tuple[int, int, int]) -> bool:
-    pixel = winners[0][index]
-    if 0 <= pixel < plane.height * plane.width:
+def _first_nan(pixels: Pixels, cells: _Cells, width: int, best: Vector, place: Vector) -> tuple[Vector, Vector]:
+    """Where a bin has a NaN, the first one replaces the largest value."""
+    (top, bottom), (left, right) = cells
+    for y in range(bottom - 1, top - 1, -1):
+        for x in range(right - 1, left - 1, -1):
+            value = load(row_of(pixels, y) + x * pixels.column_stride, best.lanes)
+            is_nan = value != value
+            best, place = where(is_nan, value, best), where(is_nan, place.dtype(y * width + x), place)
+    return best, place
+
+
+@inline
+def _add_at_argmax(plane: Plane, grad: Scalar, winners: Sequence[View[int]], offset: int) -> bool:
+    pixel = at(winners[0])[offset]
+    if uint64(int(pixel)) < uint64(plane.height * plane.width):
         plane.origin[pixel * plane.stride] += grad
         return True
     return pixel == -1

@@ -1,4 +1,4 @@
-"""The backward pass of the linear RoI operators: the forward pass with its taps turned around.
+"""The backward pass of the linear RoI operators.
 
 An item owns a band of rows of one plane, in a group of channels. It sums into a slab, taking the boxes in an order that
 does not depend on the bands, and writes the slab once. So no thread waits for another, and the bits are the same at any
@@ -6,7 +6,6 @@ thread count.
 """
 
 import functools
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from ...._runtime.cpu.language import (
     Pair,
     Pointer,
     Room,
+    Scalar,
     Task,
     View,
     at,
@@ -35,21 +35,27 @@ from ...._runtime.cpu.language import (
     noinline,
     one_register,
     pixel_stride,
+    prefetch,
     reserve,
     scratch,
-    splat,
     store,
+    stream_run,
     subview,
 )
-from ...._runtime.memory import is_channels_last
-from .blending import Grid, add_lines, along_rows, blend_columns, cell, from_row, suits_two_passes
-from .boxes import Scene, channel_lanes, check_flag, first_of_plane, useful_threads
-from .reading import flat, shifted
-from .taps import Axis, Box, Sampling, Tap, box_at, new_boxes, reach, window_at
+from ...._runtime.memory import is_channels_last, sum_dtype
+from .blending import Grid, along_rows, cell, from_row, suits_two_passes
+from .boxes import Level, Scene, channel_lanes, check_flag, first_of_plane, useful_threads
+from .taps import Axis, Box, Boxes, Sampling, box_at, new_boxes, window_at
+from .writing import STREAMED_BYTES
 
-_SLAB_ELEMENTS = 1 << int(os.environ.get("SL", 19))
 # The rows of bins that are taken at once.
 TILE_ROWS = 16
+_SLAB_ELEMENTS = 1 << 19
+_STRIP_ELEMENTS = 1 << 12
+_PREFETCHED_ELEMENTS = 1 << 10
+_STREAMED_PIXELS = 256
+# The groups for a channels-last gradient, whose pixels are best read whole.
+_WIDE_GROUPS = 256, 128, 64
 
 
 class _Band(NamedTuple):
@@ -64,19 +70,24 @@ class _Division(NamedTuple):
     group_channels: int
     lanes: Lanes
     along: Lanes
+    streams: int
 
 
-class _Rooms(NamedTuple):
-    starts: Room
-    taps: Room
-    strips: Room
+class _Sums(NamedTuple):
+    """Those of a band. The grid is indexed by the map's rows and columns."""
+
+    grid: Grid
+    top: int
+    bottom: int
 
 
 def pool_backward(op: str, grad_output: Tensor, scene: Scene, sampling: Sampling, accumulate: bool = False) -> Launch:
     """Set each level's map to the transpose of `pool` applied to `grad_output`, or add that to it."""
     shapes, threads = tuple([level.map.shape for level in scene.levels]), useful_threads(scene, grad_output)
     division, items = _divide(shapes, grad_output.dtype, is_channels_last(grad_output), threads)
-    launch = _pool_backward(items, dense_bins(grad_output), scene, sampling, division, accumulate, threads=threads)
+    summable = scene.levels if grad_output.dtype == sum_dtype(grad_output.dtype) else None
+    operands = dense_bins(grad_output), scene, summable, sampling, division, accumulate
+    launch = _pool_backward(items, *operands, threads=threads)
     check_flag(op, launch, scene)
     return launch
 
@@ -92,63 +103,118 @@ def _divide(
 ) -> tuple[_Division, int]:
     images, channels = shapes[0][:2]
     lanes = channel_lanes(channels, dtype)
-    group_channels = lanes.count * max(
-        1, min(int(os.environ.get("GC", 4)) if interleaved else int(os.environ.get("GN", 1)), channels // lanes.count)
+    # Reaching back may repeat an eighth of the work, and a slab should hold a few rows.
+    widest = min(channels, _SLAB_ELEMENTS // (4 * shapes[0][3])) if interleaved else 0
+    group_channels = next(
+        (size for size in _WIDE_GROUPS if size <= widest and -channels % size <= channels // 8), lanes.count
     )
     planes = images * -(-channels // group_channels)
     bands = []
     for level, (_, _, height, width) in enumerate(shapes):
         count = min(height, max(-(-height * width * group_channels // _SLAB_ELEMENTS), -(-threads // planes)))
         bands += [_Band(level, i * height // count, (i + 1) * height // count) for i in range(count)]
-    along = along_rows(lanes, dtype)
-    return flattened(_Division(bands, len(bands), group_channels, lanes, along)), planes * len(bands)
+    streams = sum(shape.numel() for shape in shapes) * dtype.itemsize >= STREAMED_BYTES
+    division = _Division(bands, len(bands), group_channels, lanes, along_rows(lanes, dtype), int(streams))
+    return flattened(division), planes * len(bands)
 
 
 @kernel
 def _pool_backward(
-    task: Task, grads: View, scene: Scene, sampling: Sampling, division: _Division, accumulate: bool
+    task: Task,
+    grads: View,
+    scene: Scene,
+    summable: Sequence[Level] | None,
+    sampling: Sampling,
+    division: _Division,
+    accumulate: bool,
 ) -> None:
-    bands, band_count, channels, lanes, along = division
-    (images, all_channels), (height, width) = scene.levels[0].map.shape[:2], grads.shape[2:]
+    """The levels are `summable` if they have the dtype of sums."""
+    bands, band_count, channels, lanes, along, streams = division
+    images, all_channels = scene.levels[0].map.shape[:2]
     groups = (all_channels + channels - 1) // channels
     boxes = new_boxes(task, scene, sampling, grads)
-    slab, tile = new_room(task, lanes.dtype), new_tile(task, grads, channels)
-    rooms = _Rooms(new_room(task, 0), new_room(task, Tap(0, scene.rois.dtype(0))), new_room(task, lanes.dtype))
+    slab, strips, tile = new_room(task, lanes.dtype), new_room(task, lanes.dtype), new_tile(task, grads, channels)
+    transposed = scratch(task, grads.stored, _STREAMED_PIXELS * channels if streams else 0)
     for item in task:
         image, group = item // band_count // groups, item // band_count % groups
         level, top, bottom = bands[item % band_count]
-        gradient, plane = scene.levels[level].map, level * images + image
+        gradient = scene.levels[level].map
+        width, strides = gradient.shape[3], (pixel_stride(gradient), gradient.strides[1])
         # The last group reaches back into the one before, and keeps only its own channels.
         channel = minimum(group * channels, all_channels - channels)
-        skipped, stride, pixels = (
-            group * channels - channel,
-            gradient.shape[3] * channels,
-            (bottom - top) * gradient.shape[3],
-        )
-        owned, strides = at(gradient, image, channel + skipped, top), (pixel_stride(gradient), gradient.strides[1])
+        skipped, pixels = group * channels - channel, (bottom - top) * width
+        owned = at(gradient, image, channel + skipped, top)
 
-        # A strip may add zeros to one vector past the end.
-        sums = reserve(task, slab, pixels * channels + along.count)
-        fill(sums, pixels * channels + along.count, 0)
-        if accumulate:
+        # Whole pixels of whole vectors are summed where they lie. In a slab, a strip may add zeros past the end.
+        in_place = summable is not None and strides[0] == channels == all_channels and channels % along.count == 0
+        sums = reserve(task, slab, 0 if in_place else pixels * channels + along.count)
+        sums = _place_of_sums(summable, in_place, level, image, top, sums)
+        if not (in_place and accumulate):
+            fill(sums, pixels * channels + along.count * (not in_place), 0)
+        if accumulate and not in_place:
             copy_matrix(sums + skipped, (channels, 1), owned, strides, pixels, channels - skipped)
-        band, stop = Grid(sums + -top * stride, stride, channels, False), first_of_plane(boxes.order, plane + 1)
-        for i in range(first_of_plane(boxes.order, plane), stop):
-            window = window_at(task, boxes, i)
-            if window.bottom <= top or window.top >= bottom:
-                continue
-            box, of_box = box_at(task, boxes, i), subview(grads, boxes.order.rows[i])
-            for first in range(0, height, TILE_ROWS):
-                rows = first, minimum(first + TILE_ROWS, height)
-                rows = _reaching(box.rows, rows, (top, bottom)) if sampling.separable else rows
-                if rows[0] < rows[1]:
-                    bins = read_bins(of_box, channel, channels, rows, tile)
-                    length = (window.right - window.left) * channels
-                    if sampling.separable and suits_two_passes(length, box.columns, channels):
-                        _by_strips(task, band, (top, bottom), bins, rows, box, rooms, lanes, along)
-                    else:
-                        _bin_by_bin(band, (top, bottom), bins, rows, width, box, sampling.separable, lanes)
-        copy_matrix(owned, strides, sums + skipped, (channels, 1), pixels, channels - skipped)
+
+        band = _Sums(Grid(sums + -top * width * channels, width * channels, channels, False), top, bottom)
+        _add_boxes(task, band, boxes, level * images + image, grads, channel, tile, strips, lanes, along)
+
+        if streams and strides[0] == 1:
+            _stream_planes(owned, strides[1], sums + skipped, channels, pixels, channels - skipped, transposed)
+        elif not in_place:
+            copy_matrix(owned, strides, sums + skipped, (channels, 1), pixels, channels - skipped)
+
+
+@inline
+def _place_of_sums(
+    summable: Sequence[Level] | None, in_place: bool, level: int, image: int, top: int, slab: Pointer
+) -> Pointer:
+    if summable is None:
+        return slab
+    return at(summable[level].map, image, 0, top) if in_place else slab
+
+
+@inline
+def _add_boxes(
+    task: Task,
+    sums: _Sums,
+    boxes: Boxes,
+    plane: int,
+    grads: View,
+    channel: int,
+    tile: Pointer,
+    strips: Room,
+    lanes: Lanes,
+    along: Lanes,
+) -> None:
+    (height, width), channels, separable = grads.shape[2:], sums.grid.column_stride, boxes.sampling.separable
+    stop = first_of_plane(boxes.order, plane + 1)
+    for i in range(first_of_plane(boxes.order, plane), stop):
+        top, bottom, left, right = window_at(task, boxes, i)
+        if bottom <= sums.top or top >= sums.bottom:
+            continue
+        box = box_at(task, boxes, i)
+        _prefetch_bins(subview(grads, boxes.order.rows[minimum(i + 1, stop - 1)]), channel, channels)
+        for first in range(0, height, TILE_ROWS):
+            rows = first, minimum(first + TILE_ROWS, height)
+            if separable and (top < sums.top or bottom > sums.bottom):
+                rows = _reaching(box.rows, rows, sums)
+            if rows[0] < rows[1]:
+                bins = read_bins(subview(grads, boxes.order.rows[i]), channel, channels, rows, tile)
+                if separable and suits_two_passes((right - left) * channels, box.columns, channels):
+                    _by_strips(task, sums, bins, rows, box, strips, lanes, along)
+                else:
+                    _bin_by_bin(sums, bins, rows, width, box, separable, lanes)
+
+
+@inline
+def _stream_planes(
+    to: Pointer, stride: int, sums: Pointer, depth: int, pixels: int, channels: int, buffer: Pointer
+) -> None:
+    """Transpose some channels of a slab into planes, past the caches."""
+    for first in range(0, pixels, _STREAMED_PIXELS):
+        count = minimum(_STREAMED_PIXELS, pixels - first)
+        copy_matrix(buffer, (1, count), sums + first * depth, (depth, 1), count, channels)
+        for channel in range(channels):
+            stream_run(to + channel * stride + first, buffer + channel * count, count)
 
 
 @inline
@@ -171,65 +237,73 @@ def read_bins(grads: View, channel: int, channels: int, rows: Pair, tile: Pointe
 
 
 @inline
-def _reaching(axis: Axis, lists: Pair, band: Pair) -> Pair:
+def _prefetch_bins(grads: View, channel: int, channels: int) -> None:
+    """A box's share of a contiguous gradient is too short for the hardware prefetcher to follow."""
+    for i in range(0, minimum(channels * grads.strides[0], _PREFETCHED_ELEMENTS) if grads.strides[0] > 1 else 0, 16):
+        prefetch(at(grads, channel) + i)
+
+
+@inline
+def _reaching(axis: Axis, lists: Pair, sums: _Sums) -> Pair:
     """The part of a range of lists from the first to the last that has a tap in the band."""
     first, stop = lists[1], lists[0]
     for number in range(lists[0], lists[1]):
         for tap in range(axis.starts[number], axis.starts[number + 1]):
-            if band[0] <= axis.taps[tap].pixel < band[1]:
+            if sums.top <= axis.taps[tap].pixel < sums.bottom:
                 first, stop = minimum(first, number), number + 1
     return first, stop
 
 
 @noinline
 def _by_strips(
-    task: Task, sums: Grid, band: Pair, bins: Grid, rows: Pair, box: Box, rooms: _Rooms, lanes: Lanes, along: Lanes
+    task: Task, sums: _Sums, bins: Grid, rows: Pair, box: Box, room: Room, lanes: Lanes, along: Lanes
 ) -> None:
     """Widen each row of bins into a strip as long as the window, and add the strips to the map's rows."""
-    channels, (_, _, left, right), count = sums.column_stride, box.window, rows[1] - rows[0]
+    channels, (_, _, left, right) = sums.grid.column_stride, box.window
     length = (right - left) * channels + along.count - 1 & -along.count
-    strips = reserve(task, rooms.strips, count * length)
-    for i in range(count):
-        store(strips + (i + 1) * length + -along.count, splat(along, 0))
-    by_column = _turned(task, rooms, box.columns, (0, box.columns.lists), (left, right))
-    blend_columns(
-        Grid(strips, length, channels, False), from_row(bins, rows[0]), count, by_column, channels, lanes, along
-    )
-
-    top, bottom = reach(box.rows, rows[0], rows[1])
-    by_row, source = (
-        _turned(task, rooms, box.rows, rows, (top, bottom)),
-        flat(strips + -rows[0] * length, length, channels),
-    )
-    for y in range(maximum(top, band[0]), minimum(bottom, band[1])):
-        if by_row.starts[y - top] < by_row.starts[y - top + 1]:
-            for start in range(0, length, along.count):
-                to = cell(sums, y, left) + start
-                store(to, add_lines(load(to, along), shifted(source, start), by_row, y - top))
+    # Few strips at a time stay in the first-level cache.
+    step = maximum(_STRIP_ELEMENTS // length, 1)
+    strips = reserve(task, room, minimum(step, rows[1] - rows[0]) * length)
+    for top in range(rows[0], rows[1], step):
+        count = minimum(step, rows[1] - top)
+        fill(strips, count * length, 0)
+        _widen(
+            Grid(strips + -left * channels, length, channels, False),
+            from_row(bins, top),
+            count,
+            box.columns,
+            lanes,
+            along,
+        )
+        for i in range(count):
+            for tap in range(box.rows.starts[top + i], box.rows.starts[top + i + 1]):
+                y, weight = box.rows.taps[tap]
+                if sums.top <= y < sums.bottom:
+                    _add_run(cell(sums.grid, y, left), strips + i * length, weight, length, along)
 
 
 @inline
-def _turned(task: Task, rooms: _Rooms, axis: Axis, lists: Pair, pixels: Pair) -> Axis:
-    """For each of a range of pixels, the lists that read it, in their order: a counting sort of their taps."""
-    begin, end, low, count = axis.starts[lists[0]], axis.starts[lists[1]], pixels[0], pixels[1] - pixels[0]
-    starts, taps = reserve(task, rooms.starts, count + 2), reserve(task, rooms.taps, end - begin)
-    fill(starts, count + 2, 0)
-    for tap in range(begin, end):
-        starts[axis.taps[tap].pixel - low + 2] += 1
-    for pixel in range(count):
-        starts[pixel + 2] += starts[pixel + 1]
-    for number in range(lists[0], lists[1]):
-        for tap in range(axis.starts[number], axis.starts[number + 1]):
-            pixel, weight = axis.taps[tap]
-            taps[starts[pixel - low + 1]] = Tap(number, weight)
-            starts[pixel - low + 1] += 1
-    return Axis(starts, taps, end - begin, count, axis.lists)
+def _widen(strips: Grid, bins: Grid, rows: int, columns: Axis, lanes: Lanes, along: Lanes) -> None:
+    channels = strips.column_stride
+    for j in range(columns.lists):
+        for tap in range(columns.starts[j], columns.starts[j + 1]):
+            x, weight = columns.taps[tap]
+            if channels == lanes.count:
+                for i in range(rows):
+                    _add_run(cell(strips, i, x), cell(bins, i, j), weight, lanes.count, lanes)
+            else:
+                for i in range(rows):
+                    _add_run(cell(strips, i, x), cell(bins, i, j), weight, channels, along)
+
+
+@inline
+def _add_run(to: Pointer, source: Pointer, weight: Scalar, length: int, lanes: Lanes) -> None:
+    for i in range(0, length, lanes.count):
+        store(to + i, fma(load(source + i, lanes), lanes.dtype(weight), load(to + i, lanes)))
 
 
 @noinline
-def _bin_by_bin(
-    sums: Grid, band: Pair, bins: Grid, rows: Pair, width: int, box: Box, separable: int, lanes: Lanes
-) -> None:
+def _bin_by_bin(sums: _Sums, bins: Grid, rows: Pair, width: int, box: Box, separable: int, lanes: Lanes) -> None:
     for i in range(rows[0], rows[1]):
         for j in range(width):
             number = i if separable else i * width + j
@@ -238,11 +312,12 @@ def _bin_by_bin(
                 first, stop = (
                     (box.columns.starts[j], box.columns.starts[j + 1]) if separable else (row_tap, row_tap + 1)
                 )
-                for column_tap in range(first, stop if band[0] <= y.pixel < band[1] else first):
+                for column_tap in range(first, stop if sums.top <= y.pixel < sums.bottom else first):
                     x = box.columns.taps[column_tap]
-                    to, weight = cell(sums, y.pixel, x.pixel), lanes.dtype(y.weight * x.weight)
-                    for channel in range(0, sums.column_stride, lanes.count):
-                        store(
-                            to + channel,
-                            fma(load(cell(bins, i, j) + channel, lanes), weight, load(to + channel, lanes)),
-                        )
+                    _add_run(
+                        cell(sums.grid, y.pixel, x.pixel),
+                        cell(bins, i, j),
+                        y.weight * x.weight,
+                        sums.grid.column_stride,
+                        lanes,
+                    )

@@ -37,6 +37,8 @@ _BOX_WORK = 256
 # Boxes are visited by squares of 16 pixels, so that neighbours find each other's pixels in the cache.
 _SQUARE_BITS = 4
 _RUN_BOXES = 128
+# The columns of an upright box's bottom right corner.
+CORNER = 3, 4
 
 
 class Level(NamedTuple):
@@ -55,7 +57,7 @@ class Scene(NamedTuple):
     level_count: int
     choices: View[int] | None  # Each box's level.
     # The columns of `rois` to sort by: an x, and the y that is nearest the box's bottom.
-    anchor: Pair = (3, 4)
+    anchor: Pair = CORNER
 
 
 class Order(NamedTuple):
