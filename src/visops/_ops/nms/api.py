@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from ..._runtime.checks import as_float, as_int, check_shape, check_tensor
-from ..._runtime.dispatch.eager import has_values
+from ..._runtime.dispatch.eager import has_values, is_plain
 from ..._runtime.dispatch.lengths import trim
 from ..._runtime.dispatch.precision import call_as_given, side_by_side
-from ..._runtime.torch_internals import break_graph
+from ..._runtime.torch_internals import break_graph, has_dual_level
 from . import op
 
 Array = TypeVar("Array", Tensor, np.ndarray)
@@ -157,6 +157,8 @@ def _nms(
         as_float("nms", "score_threshold", score_threshold),
         as_int("nms", "max_num", max_num),
     )
+    if _suits_numpy(boxes, scores):
+        return _detections_by_numpy(boxes, scores, padded)
     (indices,) = trim("nms", padded, padded)
     return _detections(boxes, scores.index_select(0, indices), indices), indices
 
@@ -213,6 +215,20 @@ def _check_loop(name: str, subject: str, tensor: Tensor) -> None:
 
 def _detections(boxes: Tensor, kept_scores: Tensor, indices: Tensor) -> Tensor:
     return side_by_side(boxes.index_select(0, indices), kept_scores.unsqueeze(1))
+
+
+def _suits_numpy(boxes: Tensor, scores: Tensor) -> bool:
+    if not is_plain([boxes, scores]) or has_dual_level() or boxes.requires_grad or scores.requires_grad:
+        return False
+    return boxes.is_cpu and boxes.dtype is scores.dtype is torch.float32
+
+
+def _detections_by_numpy(boxes: Tensor, scores: Tensor, padded: Tensor) -> tuple[Tensor, Tensor]:
+    """PyTorch's calls to trim and gather take longer than suppressing some hundreds of boxes."""
+    kept = padded.numpy()
+    kept = kept[kept >= 0]
+    dets = np.concatenate([boxes.numpy().take(kept, 0), scores.numpy().take(kept)[:, None]], 1)
+    return torch.from_numpy(dets), torch.from_numpy(kept)
 
 
 def _as_tensor(array: Tensor | np.ndarray) -> Tensor:

@@ -17,6 +17,8 @@ from ..._runtime.cpu.language import (
     Vector,
     View,
     as_tensor,
+    at,
+    fill,
     float32,
     float64,
     floor,
@@ -24,6 +26,7 @@ from ..._runtime.cpu.language import (
     inline,
     iota,
     kernel,
+    lanes_of,
     load,
     maximum,
     minimum,
@@ -35,8 +38,10 @@ from ..._runtime.cpu.language import (
     subview,
     total,
     where,
+    workspace,
 )
 from ..._runtime.dispatch.schema import Call
+from ..._runtime.memory import TensorSpec
 
 # For the boxes' gradient a pixel has three taps: its weight in the bin, and that weight's slopes in the box's two ends.
 _SLOPE_TAPS = 3
@@ -44,7 +49,7 @@ _SLOPE_TAPS = 3
 _Sums = tuple[Vector, Vector, Vector, Vector]
 
 
-def prroi_pool(call: Call) -> Launch | None:
+def prroi_pool(call: Call) -> Launch:
     scene = scene_of((Level(call.features, call.spatial_scale),), call.rois)
     return pool("prroi_pool", call.output, scene, Sampling(_integrate, None))
 
@@ -61,15 +66,11 @@ def prroi_pool_backward_rois(call: Call) -> Launch | None:
         grad_rois.zero_()
         return None
     scene, grads = scene_of((Level(features, call.spatial_scale),), rois), dense_bins(call.grad_output)
-    (division, items, threads), coordinates = divide(scene, grads), as_tensor(scene.rois)
-    direct = division.groups == 1 and grad_rois.dtype == coordinates.dtype
-    by_group = grad_rois[None] if direct else coordinates.new_empty((division.groups, *rois.shape))
-    launch = _box_gradients(items, by_group, grads, scene, Sampling(_integrate, _SLOPE_TAPS), division, threads=threads)
-    check_flag("prroi_pool", launch, scene)
-    if direct:
-        return launch
-    grad_rois.copy_(by_group.sum(0))
-    return None
+    division, items, threads = divide(scene, grads)
+    by_group = workspace(TensorSpec((division.groups, len(rois), 4), as_tensor(scene.rois).dtype))
+    sampling = Sampling(_integrate, _SLOPE_TAPS)
+    check_flag("prroi_pool", _box_gradients(items, by_group, grads, scene, sampling, division, threads=threads), scene)
+    return _add_groups(1, grad_rois, by_group, lanes_of(by_group.dtype, 4))
 
 
 @inline
@@ -128,8 +129,7 @@ def _box_gradients(
         part = part_of(division, item, scene)
         for i in range(part.begin, part.end):
             result, of_box = subview(by_group, part.group, boxes.order.rows[i]), subview(grads, boxes.order.rows[i])
-            for column in range(5):
-                result[column] = 0
+            fill(at(result), 4, 0)
             if boxes.order.planes[i] < 0:
                 continue
             box, pixels = read_box(task, slab, boxes, i, part, lanes)
@@ -141,7 +141,18 @@ def _box_gradients(
                     box, pixels, bins, rows, (part.group * channels - part.channel, channels), strips, lanes
                 )
                 for corner in range(4):
-                    result[1 + corner] += float32(scene.levels[0].scale) * total(slopes[corner])
+                    result[corner] += float32(scene.levels[0].scale) * total(slopes[corner])
+
+
+@kernel
+def _add_groups(task: Task, grad_rois: View, by_group: View, corners: Lanes) -> None:
+    for _ in task:
+        for row in range(grad_rois.shape[0]):
+            sums = splat(corners, 0)
+            for group in range(by_group.shape[0]):
+                sums += load(at(by_group, group, row), corners)
+            grad_rois[row, 0] = 0
+            store(at(grad_rois, row, 1), sums)
 
 
 @noinline

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from ..._engines.roi.cpu.align import Settings, average, bin_samples, frame, neighbours, sample_position
 from ..._engines.roi.cpu.backward import pool_backward
 from ..._engines.roi.cpu.blending import Grid, cell, put
-from ..._engines.roi.cpu.boxes import Division, Level, Scene, check_flag, divide, part_of, scene_of
+from ..._engines.roi.cpu.boxes import Division, Level, Scene, check_flag, depth_of, divide, part_of, scene_of
 from ..._engines.roi.cpu.forward import pool
 from ..._engines.roi.cpu.reading import Pixels, new_slab, read_box, row_of
 from ..._engines.roi.cpu.taps import Axis, Box, Sampling, Tap, new_boxes, set_tap
-from ..._engines.roi.cpu.winners import Plane, add_at_winners
+from ..._engines.roi.cpu.winners import Deposit, Plane, add_at_winners
 from ..._engines.roi.cpu.writing import close_rows, fill_box, new_writer, open_rows, prepare_streaming
 from ..._runtime.cpu.language import (
     Lanes,
@@ -36,7 +36,7 @@ from ..._runtime.dispatch.schema import Call
 _SAMPLE_TAPS = 3
 
 
-def roi_align(call: Call) -> Launch | None:
+def roi_align(call: Call) -> Launch:
     scene = scene_of((Level(call.input, call.spatial_scale),), call.rois)
     return pool("roi_align", call.output, scene, average(call.sampling_ratio, call.aligned))
 
@@ -49,23 +49,21 @@ def roi_align_backward(call: Call) -> Launch:
     return pool_backward("roi_align", call.grad_output, scene, sampling, call.accumulate)
 
 
-def roi_align_max(call: Call) -> Launch | None:
+def roi_align_max(call: Call) -> Launch:
     outputs, scene = (
         (call.output, call.winner_y, call.winner_x),
         scene_of((Level(call.input, call.spatial_scale),), call.rois),
     )
     sampling = Sampling(_list_samples, Settings(call.sampling_ratio, int(call.aligned)))
-    (division, items, threads), streams = divide(scene, call.output), prepare_streaming(*outputs)
+    (division, items, threads), streams = divide(scene, call.output, padded=True), prepare_streaming(*outputs)
     launch = _largest_samples(items, *outputs, scene, sampling, division, streams, threads=threads)
     check_flag("roi_align", launch, scene)
-    return None if streams else launch
+    return launch
 
 
-def roi_align_max_backward(call: Call) -> Launch | None:
+def roi_align_max_backward(call: Call) -> Launch:
     winners = [call.winner_y, call.winner_x]
-    return add_at_winners(
-        "roi_align", call.output, call.grad_output, call.rois, winners, _add_at_sample, call.accumulate
-    )
+    return add_at_winners("roi_align", call.output, call.grad_output, call.rois, winners, _to_sample, call.accumulate)
 
 
 @inline
@@ -106,10 +104,10 @@ def _largest_samples(
     division: Division,
     streams: bool,
 ) -> None:
-    (height, width), channels, lanes = output.shape[2:], division.group_channels, division.lanes
+    (height, width), channels, lanes = output.shape[2:], depth_of(division), division.lanes
     boxes = new_boxes(task, scene, sampling, output)
-    slab, values = new_slab(task, boxes), new_writer(task, output, channels, streams)
-    ys, xs = new_writer(task, winner_y, channels, streams), new_writer(task, winner_x, channels, streams)
+    slab, values = new_slab(task, boxes), new_writer(task, output, division, streams)
+    ys, xs = new_writer(task, winner_y, division, streams), new_writer(task, winner_x, division, streams)
     for item in task:
         part = part_of(division, item, scene)
         for i in range(part.begin, part.end):
@@ -175,13 +173,13 @@ def _interpolate(pixels: Pixels, rows: Pointer[Tap], columns: Pointer[Tap], chan
 
 
 @inline
-def _add_at_sample(plane: Plane, grad: Scalar, winners: Sequence[View], offset: int) -> bool:
-    (origin, stride, height, width), y, x = plane, at(winners[0])[offset], at(winners[1])[offset]
-    real = origin.dtype
+def _to_sample(deposit: Deposit, plane: Plane, grad: Scalar, winners: Sequence[View], offset: int) -> bool:
+    height, width, y, x = plane.height, plane.width, at(winners[0])[offset], at(winners[1])[offset]
+    real = plane.sums.dtype
     if -1 <= y <= height and -1 <= x <= width and not (y == -1 and x == -1):
         (top, bottom, down), (left, right, across) = neighbours(y, height), neighbours(x, width)
         for pixel_y, row_weight in ((top, real(1 - down)), (bottom, real(down))):
             for pixel_x, weight in ((left, real(1 - across)), (right, real(across))):
                 if row_weight * weight != 0:
-                    origin[(pixel_y * width + pixel_x) * stride] += row_weight * weight * grad
+                    deposit(plane, pixel_y * width + pixel_x, row_weight * weight * grad)
     return True

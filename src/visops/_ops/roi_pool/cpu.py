@@ -5,10 +5,21 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from ..._engines.roi.cpu.blending import Grid, cell, put
-from ..._engines.roi.cpu.boxes import Division, Level, Scene, check_flag, clamped, divide, part_of, scaled, scene_of
+from ..._engines.roi.cpu.boxes import (
+    Division,
+    Level,
+    Scene,
+    check_flag,
+    clamped,
+    depth_of,
+    divide,
+    part_of,
+    scaled,
+    scene_of,
+)
 from ..._engines.roi.cpu.reading import Pixels, new_slab, read_box, row_of, shifted
 from ..._engines.roi.cpu.taps import Axis, Box, Sampling, new_boxes, reach, set_tap
-from ..._engines.roi.cpu.winners import Plane, add_at_winners
+from ..._engines.roi.cpu.winners import Deposit, Plane, add_at_winners
 from ..._engines.roi.cpu.writing import close_rows, fill_box, new_writer, open_rows, prepare_streaming
 from ..._runtime.cpu.language import (
     Lanes,
@@ -40,28 +51,28 @@ from .checks import check_argmax
 _Cells = tuple[Pair, Pair]
 
 
-def roi_pool(call: Call) -> Launch | None:
+def roi_pool(call: Call) -> Launch:
     return _launch(call, call.output, call.argmax)
 
 
-def roi_pool_values(call: Call) -> Launch | None:
+def roi_pool_values(call: Call) -> Launch:
     return _launch(call, call.output)
 
 
-def roi_pool_backward(call: Call) -> Launch | None:
+def roi_pool_backward(call: Call) -> Launch:
     argmax, grads = call.argmax, call.grad_output
     check = functools.partial(check_argmax, argmax, call.map_size[1] * call.map_size[2])
-    return add_at_winners("roi_pool", call.output, grads, call.rois, [argmax], _add_at_argmax, call.accumulate, check)
+    return add_at_winners("roi_pool", call.output, grads, call.rois, [argmax], _to_argmax, call.accumulate, check)
 
 
-def _launch(call: Call, output: Tensor, argmax: Tensor | None = None) -> Launch | None:
+def _launch(call: Call, output: Tensor, argmax: Tensor | None = None) -> Launch:
     scene = scene_of((Level(call.input, call.spatial_scale),), call.rois)
     sampling = Sampling(_list_cells, int(call.caffe_bins))
-    division, items, threads = divide(scene, output, registers=4)
+    division, items, threads = divide(scene, output, registers=4, padded=True)
     streams = prepare_streaming(output) if argmax is None else prepare_streaming(output, argmax)
     launch = _largest_pixels(items, output, argmax, scene, sampling, division, streams, threads=threads)
     check_flag("roi_pool", launch, scene)
-    return None if streams else launch
+    return launch
 
 
 @inline
@@ -114,10 +125,10 @@ def _largest_pixels(
     division: Division,
     streams: bool,
 ) -> None:
-    height, channels, lanes = output.shape[2], division.group_channels, division.lanes
+    height, channels, lanes = output.shape[2], depth_of(division), division.lanes
     boxes = new_boxes(task, scene, sampling, output)
     slab = new_slab(task, boxes)
-    values, places = new_writer(task, output, channels, streams), new_writer(task, argmax, channels, streams)
+    values, places = new_writer(task, output, division, streams), new_writer(task, argmax, division, streams)
     for item in task:
         part = part_of(division, item, scene)
         for i in range(part.begin, part.end):
@@ -227,9 +238,9 @@ def _first_nan(pixels: Pixels, cells: _Cells, width: int, best: Vector, place: V
 
 
 @inline
-def _add_at_argmax(plane: Plane, grad: Scalar, winners: Sequence[View[int]], offset: int) -> bool:
+def _to_argmax(deposit: Deposit, plane: Plane, grad: Scalar, winners: Sequence[View[int]], offset: int) -> bool:
     pixel = at(winners[0])[offset]
     if uint64(int(pixel)) < uint64(plane.height * plane.width):
-        plane.origin[pixel * plane.stride] += grad
+        deposit(plane, pixel, grad)
         return True
     return pixel == -1

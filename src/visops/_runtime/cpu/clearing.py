@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
+from .. import recording
 from .annotations import Task, View
 from .arithmetic import minimum
 from .copying import fill
 from .kernel import kernel
 from .views import at
 
-_ITEM_BYTES = 1 << 16
+_ITEM_BYTES, _THREAD_BYTES = 1 << 18, 1 << 19
 # Below this, a launch costs more than it saves.
 LEAST_BYTES = 1 << 21
 _HUGE_PAGE_BYTES = 1 << 21
@@ -17,12 +18,17 @@ _HUGE_PAGE_BYTES = 1 << 21
 
 def clear(tensor: Tensor) -> Tensor:
     """Like `Tensor.zero_`, which is slower on a large tensor because it reads the cache lines that it overwrites."""
-    if tensor.nbytes < LEAST_BYTES:
+    # A repeated call runs only launches.
+    if tensor.nbytes < LEAST_BYTES and not recording.current.get():
         return tensor.zero_()
     in_memory_order = tensor.permute(sorted(range(tensor.ndim), key=tensor.stride, reverse=True))
     if not in_memory_order.is_contiguous():
         return tensor.zero_()
-    _clear(-(-tensor.nbytes // _ITEM_BYTES), in_memory_order.view(-1).view(torch.uint8))
+    _clear(
+        -(-tensor.nbytes // _ITEM_BYTES),
+        in_memory_order.view(-1).view(torch.uint8),
+        threads=1 + tensor.nbytes // _THREAD_BYTES,
+    )
     return tensor
 
 

@@ -1,5 +1,6 @@
 """The whole kernel language, which ``docs/kernels.md`` describes. A kernel file imports from here alone."""
 
+from ..recording import workspace
 from .annotations import (
     DType,
     Lanes,
@@ -123,4 +124,5 @@ __all__ = [
     "uint32",
     "uint64",
     "where",
+    "workspace",
 ]

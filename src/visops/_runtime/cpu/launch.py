@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from torch import Tensor
 
-from .. import forking
+from .. import forking, recording
 from ..torch_internals import LIBRARY_PATH
 from . import task
 from .arguments import Table, Word
@@ -56,8 +56,10 @@ class Launch:
         self._code, self._items, self._words, self._tables = code, items, words, tables
         self._threads = 1 if items == 1 else min(items, threads, torch.get_num_threads())
         self.flagged = self._run(self._new_context())
+        if noted := recording.current.get():
+            noted.steps.append(self._repeater(noted.values))
 
-    def repeater(self, values: Sequence[object]) -> Callable[[Sequence[Tensor]], bool] | None:
+    def _repeater(self, values: Sequence[object]) -> Callable[[Sequence[Tensor]], bool] | None:
         """A function that runs the kernel again on other tensors in these places, and returns whether it was flagged.
 
         There is none unless each tensor that the kernel got starts at exactly one of `values`. A copy does not.

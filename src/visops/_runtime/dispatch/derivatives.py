@@ -144,6 +144,8 @@ class Derivatives:
 
 def _on_backend(name: str | None, rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Run a rule on the forward call's back end and in its dtypes, whatever block or thread a backward pass is in."""
+    if name == backends.chosen.get() and not torch_internals.is_any_autocast_enabled():
+        return rule(*args, **kwargs)
     token = backends.chosen.set(name)
     try:
         with torch_internals.without_autocast():

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import memory
+from .. import memory, recording
 from ..memory import TensorSpec
 from .implementations import Filler, Implementations
 
@@ -56,8 +56,16 @@ class Plan:
         circumstances = kernel, torch.get_num_threads()
         repeat = self._repeaters.get(circumstances)
         # Only the back end's function knows what a flag means, so it runs again to raise the error.
-        if repeat is None or repeat(values):
-            launch = kernel(*values)
-            if launch is not None:
-                # Many shapes come only once, so a repeater waits for the second call.
-                self._repeaters[circumstances] = launch.repeater(values) if circumstances in self._repeaters else None
+        if repeat is not None and not repeat(values):
+            return
+        if circumstances not in self._repeaters:
+            # Many shapes come only once, so the recording waits for the second call.
+            if kernel(*values) is not None:
+                self._repeaters[circumstances] = None
+            return
+        token = recording.current.set(noted := recording.Recording(values))
+        try:
+            kernel(*values)
+        finally:
+            recording.current.reset(token)
+        self._repeaters[circumstances] = noted.repeater()

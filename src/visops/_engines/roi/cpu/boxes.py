@@ -89,6 +89,7 @@ def scene_of(levels: Sequence[Level], rois: Tensor, choices: Tensor | None = Non
     return Scene(as_view(rois), levels, len(levels), None if choices is None else as_view(choices))
 
 
+@functools.lru_cache(maxsize=256)
 def channel_lanes(channels: int, dtype: torch.dtype, registers: int | None = None) -> Lanes:
     """The widest vector that a map's channels fill: a cache line or some `registers`, one register, or one lane."""
     register = lanes_for(dtype)
@@ -104,19 +105,20 @@ def useful_threads(scene: Scene, pooled: Tensor) -> int:
     return min(torch.get_num_threads(), 1 + work // _THREAD_WORK)
 
 
-def divide(scene: Scene, pooled: Tensor, registers: int | None = None) -> tuple[Division, int, int]:
-    """The division of outputs like `pooled`, its items, and the threads to run them on."""
-    interleaved = all(as_tensor(level.map).stride(1) == 1 for level in scene.levels)
-    planes, threads = scene.level_count * scene.levels[0].map.shape[0], useful_threads(scene, pooled)
-    return *_divide(*pooled.shape[:2], pooled.dtype, registers, interleaved, planes, threads), threads
+def divide(
+    scene: Scene, pooled: Tensor, registers: int | None = None, padded: bool = False
+) -> tuple[Division, int, int]:
+    """The division of outputs like `pooled`, its items, and the threads to run them on.
 
-
-@functools.lru_cache(maxsize=256)
-def _divide(
-    boxes: int, channels: int, dtype: torch.dtype, registers: int | None, interleaved: bool, planes: int, threads: int
-) -> tuple[Division, int]:
-    lanes = channel_lanes(channels, dtype, registers)
-    group_channels = channels if interleaved else lanes.count
+    If `padded`, a few channels share a register with lanes to spare. That suits a loop with no vectors along the rows.
+    """
+    (boxes, channels, _, _), threads = pooled.shape, useful_threads(scene, pooled)
+    lanes = channel_lanes(channels, pooled.dtype, registers)
+    if padded and lanes.count == 1 < channels:
+        lanes = lanes_for(pooled.dtype)
+    interleaved = channels >= lanes.count and all(as_tensor(level.map).stride(1) == 1 for level in scene.levels)
+    planes = scene.level_count * scene.levels[0].map.shape[0]
+    group_channels = channels if interleaved else min(lanes.count, channels)
     groups = -(-channels // group_channels)
     if interleaved or lanes.count == 1:
         runs = max(16 * threads, boxes // _RUN_BOXES)
@@ -124,13 +126,19 @@ def _divide(
         # Runs on one plane transpose some of the same rows, so channels are divided first.
         runs = max(-(-2 * threads // groups), min(planes, threads))
     runs = min(runs, boxes)
-    return Division(runs, groups, group_channels, lanes), runs * groups
+    return Division(runs, groups, group_channels, lanes), runs * groups, threads
 
 
 def check_flag(op: str, launch: Launch, scene: Scene) -> None:
     """Raise the error for which `sort_boxes` flagged a launch."""
     if launch.flagged:
         check_images(op, as_tensor(scene.rois), scene.levels[0].map.shape[0])
+
+
+@inline
+def depth_of(division: Division) -> int:
+    """A group's channels, with any spare lanes."""
+    return maximum(division.group_channels, division.lanes.count)
 
 
 @inline

@@ -31,14 +31,14 @@ from .taps import Box, Sampling, new_boxes
 from .writing import close_rows, fill_box, new_writer, open_rows, prepare_streaming
 
 
-def pool(op: str, output: Tensor, scene: Scene, sampling: Sampling) -> Launch | None:
+def pool(op: str, output: Tensor, scene: Scene, sampling: Sampling) -> Launch:
     """Set each bin to the weighted sum of the pixels that `sampling` lists."""
     division, items, threads = divide(scene, output)
     along = along_rows(division.lanes, output.dtype)
     streams = prepare_streaming(output)
     launch = _pool(items, output, scene, sampling, division, along, streams, threads=threads)
     check_flag(op, launch, scene)
-    return None if streams else launch
+    return launch
 
 
 @kernel
@@ -49,7 +49,7 @@ def _pool(
     height, lanes = output.shape[2], division.lanes
     boxes = new_boxes(task, scene, sampling, output)
     slab, strips = new_slab(task, boxes), new_room(task, lanes.dtype)
-    writer = new_writer(task, output, division.group_channels, streams)
+    writer = new_writer(task, output, division, streams)
     for item in task:
         part = part_of(division, item, scene)
         for i in range(part.begin, part.end):

@@ -83,14 +83,14 @@ def read_box(task: Task, slab: Slab, boxes: Boxes, i: int, part: Part, lanes: La
     plane = boxes.order.planes[i]
     level, image = level_of(boxes.scene, plane)
     features = subview(level.map, image)
-    if lanes.count == 1 or features.strides[0] == 1:
+    if lanes.count == 1 or (features.strides[0] == 1 and part.channels >= lanes.count):
         return box_at(task, boxes, i), flat(at(features, part.channel), features.strides[1], features.strides[2])
     if i == part.begin or plane != boxes.order.planes[i - 1]:
         slab.ring[0] = _choose_ring(task, boxes, i, minimum(first_of_plane(boxes.order, plane + 1), part.end), features)
     box = box_at(task, boxes, i)
     if slab.ring[0].rows:
-        return box, _advance_ring(task, slab, features, part.channel, box.window, lanes)
-    return box, _copy_window(task, slab, features, part.channel, box, lanes)
+        return box, _advance_ring(task, slab, features, part, box.window, lanes)
+    return box, _copy_window(task, slab, features, part, box, lanes)
 
 
 @inline
@@ -113,7 +113,7 @@ def _whole_steps(rows: int) -> int:
 
 
 @inline
-def _advance_ring(task: Task, slab: Slab, features: View, channel: int, window: Window, lanes: Lanes) -> Pixels:
+def _advance_ring(task: Task, slab: Slab, features: View, part: Part, window: Window, lanes: Lanes) -> Pixels:
     (_, height, width), (by_channel, by_row, by_column), (rows, end) = features.shape, features.strides, slab.ring[0]
     stride = width * lanes.count
     ring = reserve(task, slab.room, minimum(rows, height) * stride)
@@ -121,7 +121,9 @@ def _advance_ring(task: Task, slab: Slab, features: View, channel: int, window: 
     step = _ROWS_AT_ONCE if by_row == width * by_column else 1
     while end < window.bottom:
         to, count = ring + end % rows * stride, minimum(step, height - end) * width
-        copy_matrix(to, (1, lanes.count), at(features, channel, end), (by_channel, by_column), lanes.count, count)
+        copy_matrix(
+            to, (1, lanes.count), at(features, part.channel, end), (by_channel, by_column), part.channels, count
+        )
         end += step
     slab.ring[0] = _Ring(rows, end)
     lap = window.top - window.top % rows
@@ -129,7 +131,7 @@ def _advance_ring(task: Task, slab: Slab, features: View, channel: int, window: 
 
 
 @inline
-def _copy_window(task: Task, slab: Slab, features: View, channel: int, box: Box, lanes: Lanes) -> Pixels:
+def _copy_window(task: Task, slab: Slab, features: View, part: Part, box: Box, lanes: Lanes) -> Pixels:
     (by_channel, _, by_column), top, rows = features.strides, box.window.top, box.window.bottom - box.window.top
     left, count = widened(box, one_register(features.dtype).count)
     stride = count * lanes.count
@@ -140,7 +142,7 @@ def _copy_window(task: Task, slab: Slab, features: View, channel: int, box: Box,
         if not has_row[y - top]:
             has_row[y - top], to = 1, window + (y - top) * stride
             copy_matrix(
-                to, (1, lanes.count), at(features, channel, y, left), (by_channel, by_column), lanes.count, count
+                to, (1, lanes.count), at(features, part.channel, y, left), (by_channel, by_column), part.channels, count
             )
     return flat(window + -(top * stride + left * lanes.count), stride, lanes.count)
 

@@ -25,7 +25,7 @@ from ...._runtime.cpu.language import (
     stream_run,
 )
 from .blending import Grid
-from .boxes import Part
+from .boxes import Division, Part, depth_of
 
 STREAMED_BYTES = 12 << 20
 _TILE_ELEMENTS = 1 << 18
@@ -36,6 +36,7 @@ class Writer(NamedTuple):
     tile: Pointer
     transposed: Pointer
     rows: int  # of bins in the tile
+    depth: int
     direct: bool
     streams: bool
 
@@ -47,25 +48,20 @@ def prepare_streaming(*outputs: Tensor) -> bool:
     for output in outputs:
         fault_in(output)
     # Streaming a part of a cache line is very slow.
-    return all(
-        output.is_contiguous() or (output.shape[1] * output.itemsize | output.data_ptr()) % CACHE_LINE == 0
-        for output in outputs
-    )
+    return all(output.is_contiguous() or output.shape[1] * output.itemsize % CACHE_LINE == 0 for output in outputs)
 
 
 @inline
-def new_writer(task: Task, output: View | None, channels: int, streams: bool) -> Writer | None:
-    """For parts of this many channels. An output that is None has no writer, and the other functions skip that."""
+def new_writer(task: Task, output: View | None, division: Division, streams: bool) -> Writer | None:
+    """An output that is None has no writer, and the other functions skip that."""
     if output is None:
         return None
-    _, _, height, width = output.shape
-    rows, direct = (
-        minimum(maximum(_TILE_ELEMENTS // (width * channels), 1), height),
-        channels == 1 or output.strides[1] == 1,
-    )
-    size = 1 if direct else rows * width * channels
+    (_, _, height, width), depth = output.shape, depth_of(division)
+    rows = minimum(maximum(_TILE_ELEMENTS // (width * depth), 1), height)
+    direct = depth == 1 or (output.strides[1] == 1 and depth == division.group_channels)
+    size = 1 if direct else rows * width * depth
     tile, transposed = scratch(task, output.stored, size), scratch(task, output.stored, size if streams else 0)
-    return Writer(output, tile, transposed, rows, direct, streams)
+    return Writer(output, tile, transposed, rows, depth, direct, streams)
 
 
 @inline
@@ -77,8 +73,8 @@ def open_rows(writer: Writer | None, row: int, part: Part, top: int) -> Grid | N
     if writer.direct:
         streams = writer.streams and part.channels == output.shape[1] > 1
         return Grid(at(output, row, part.channel), output.strides[2], output.strides[3], streams)
-    stride = output.shape[3] * part.channels
-    return Grid(writer.tile + -top * stride, stride, part.channels, False)
+    stride = output.shape[3] * writer.depth
+    return Grid(writer.tile + -top * stride, stride, writer.depth, False)
 
 
 @inline
@@ -87,12 +83,12 @@ def close_rows(writer: Writer | None, row: int, part: Part, top: int) -> None:
         return
     output, (_, _, height, width) = writer.output, writer.output.shape
     to, bins = at(output, row, part.channel, top), minimum(writer.rows, height - top) * width
-    streams = writer.streams and writer.rows == height
-    copy_matrix(
-        writer.transposed if streams else to, (1, height * width), writer.tile, (part.channels, 1), bins, part.channels
-    )
-    if streams:
+    strides, tile_strides = (pixel_stride(output), output.strides[1]), (writer.depth, 1)
+    if writer.streams and writer.rows == height and strides[0] == 1:
+        copy_matrix(writer.transposed, strides, writer.tile, tile_strides, bins, part.channels)
         stream_run(to, writer.transposed, bins * part.channels)
+    else:
+        copy_matrix(to, strides, writer.tile, tile_strides, bins, part.channels)
 
 
 @inline
