@@ -17,7 +17,7 @@ from ..workloads import collect
 
 HEADER = ["Workload", "Layout", "Items of each launch", "Largest parts' share, %"]
 THREADS = 64
-REPEATS = 3
+PASSES = 3
 
 
 def measure(options: Options) -> Iterator[Record]:
@@ -43,8 +43,10 @@ def _launches(call: Call) -> list[Record]:
 
     def run(launch: Launch, context: Table) -> bool:
         items, timed = context[task.ITEMS], partial(_milliseconds, launch, context)
-        whole = timed(0, items)
-        largest = max((timed(item, item + 1) for item in range(items)), default=0)
+        # Each pass takes all items, so that none finds its data left in the cache by itself.
+        whole = min(timed(0, items) for _ in range(PASSES))
+        passes = [[timed(item, item + 1) for item in range(items)] for _ in range(PASSES)]
+        largest = min(max(map(min, zip(*passes, strict=True)), default=0), whole)
         launches.append({"kernel": launch._code.name.strip("_"), "items": items, "ms": whole, "largest_ms": largest})
         return False
 
@@ -54,11 +56,8 @@ def _launches(call: Call) -> list[Record]:
 
 
 def _milliseconds(launch: Launch, context: Table, first: int, stop: int) -> float:
-    """The best time of a range of items on a new thread, with all that a thread does before its first."""
-    times = []
-    for _ in range(REPEATS):
-        context[task.ITEMS], context[task.THREADS], context[context[task.COUNTERS]] = stop, 1, first
-        start = time.perf_counter()
-        launch._code.run_alone(None, None, context)
-        times.append(time.perf_counter() - start)
-    return rounded(1e3 * min(times))
+    """The time of a range of items on a new thread, with all that a thread does before its first."""
+    context[task.ITEMS], context[task.THREADS], context[context[task.COUNTERS]] = stop, 1, first
+    start = time.perf_counter()
+    launch._code.run_alone(None, None, context)
+    return rounded(1e3 * (time.perf_counter() - start))

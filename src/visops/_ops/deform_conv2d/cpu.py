@@ -1,113 +1,90 @@
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from ..._engines.convolution.cpu.filters import SEGMENT_CHANNELS, Segment, cut_channels, pack_transposed
 from ..._engines.convolution.cpu.positions import as_rows
-from ..._engines.convolution.cpu.tiles import Geometry, Sampler, convolve, weight_gradients, window_corner
-from ..._runtime import memory
+from ..._engines.convolution.cpu.tiles import Geometry, convolve, weight_gradients
 from ..._runtime.cpu.language import (
-    DType,
+    Launch,
     Pair,
     Pointer,
     Scalar,
     Task,
     Vector,
     View,
-    as_view,
     at,
     copy_matrix,
+    copy_run,
     fill,
-    floor,
     fma,
     inline,
     kernel,
     load,
     matmul,
+    maximum,
     minimum,
-    noinline,
+    one_register,
     padded_width,
     panel_lanes,
     scratch,
     splat,
     store,
-    subview,
     total,
+    workspace,
 )
 from ..._runtime.dispatch.schema import Call
-from ..._runtime.memory import TensorSpec, sum_dtype
+from ..._runtime.memory import TensorSpec
+from .cpu_points import OUTSIDE, Point, Source, State, bilinear_samples, corner_values, corner_weights, locate, start
 
 _TILE_ROWS = 96
-_OUTSIDE = -1
+# Samples that straddle two bands are computed for both, so a band has at least this many rows.
+_LEAST_BAND = 3
 
 
-class _Source(NamedTuple):
-    pixels: View  # (N * H * W, C)
-    offset: View  # (N, 2 * deform_groups * taps, Ho * Wo), in the dtype of coordinates
-    mask: View  # (N, deform_groups * taps, Ho * Wo), likewise
-    group_channels: int
-    keeps_nan: int
-    takes_edge: int
+class _Band(NamedTuple):
+    """An item's sums. Pixels are numbered as the rows of `Source.pixels`."""
+
+    origin: Pointer  # Where pixel 0 would be.
+    stride: int
+    first: int
+    stop: int
 
 
-class _Point(NamedTuple):
-    corners: tuple[int, int, int, int]  # The rows of `pixels` around it, in row-major order.
-    down: Scalar
-    across: Scalar
-    scale: Scalar
-
-
-class _State(NamedTuple):
-    points: Pointer[_Point]  # (rows, taps)
-    located: Pointer[int]  # One word: the deformable group that `points` holds.
-    zeros: Pointer
-
-
-def deform_conv2d(call: Call) -> None:
+def deform_conv2d(call: Call) -> Launch | None:
     geometry = Geometry.of(call, call.input.shape[2:], call.offset.shape[2:], call.weight.shape[2:])
-    sampler = _sampler(call.input, call.offset, call.mask, call.deform_groups, keeps_nan=call.inclusive)
-    convolve(call.output, None, sampler, geometry, call.weight, call.bias, call.groups)
+    sampler = bilinear_samples(call.input, call.offset, call.mask, call.deform_groups, keeps_nan=call.inclusive)
+    return convolve(call.output, None, sampler, geometry, call.weight, call.bias, call.groups)
 
 
-def deform_conv2d_backward_input(call: Call) -> None:
+def deform_conv2d_backward_input(call: Call) -> Launch:
     input, offset, weight = call.input, call.offset, call.weight
     groups, deform_groups = call.groups, call.deform_groups
     geometry = Geometry.of(call, input.shape[2:], offset.shape[2:], weight.shape[2:])
-    sampler = _sampler(input, offset, call.mask, deform_groups, keeps_nan=call.inclusive, takes_edge=call.inclusive)
+    sampler = bilinear_samples(
+        input, offset, call.mask, deform_groups, keeps_nan=call.inclusive, takes_edge=call.inclusive
+    )
     source = sampler.source
     segments = cut_channels(input.shape[1], groups, deform_groups)
     bundles = _bundles(segments, source.group_channels)
     images, taps = input.shape[0], weight.shape[2] * weight.shape[3]
+    bands = max(min(-(-torch.get_num_threads() // (images * len(bundles))), input.shape[2] // _LEAST_BAND), 1)
     # Each bundle's share of the derivatives in y, x and the mask.
-    shape = images, len(bundles), taps, 3, *offset.shape[2:]
-    shares = memory.allocate(TensorSpec(shape, source.pixels.dtype), input.device)
-    gradients = call.grad_input.flatten(2), shares.flatten(4)
+    shares = workspace(
+        TensorSpec((images, len(bundles), taps, 3, offset.shape[2] * offset.shape[3]), source.pixels.dtype)
+    )
     operands = as_rows(call.grad_output), pack_transposed(weight, groups, segments), segments, bundles
-    _input_gradients(images * len(bundles), *gradients, *operands, source, geometry, groups)
-
-    owned_by = [segments[first].channel // source.group_channels for first, _ in bundles]
-    owners = torch.tensor(owned_by, device=input.device)
-    sums = shares.new_zeros((images, deform_groups, *shares.shape[2:])).index_add_(1, owners, shares)
-    call.grad_offset.unflatten(1, (deform_groups, taps, 2)).copy_(sums[:, :, :, :2])
-    if call.mask is not None:
-        call.grad_mask.unflatten(1, (deform_groups, taps)).copy_(sums[:, :, :, 2])
+    _input_gradients(
+        images * len(bundles) * bands, call.grad_input.flatten(2), shares, *operands, source, geometry, groups, bands
+    )
+    owners = [segments[first].channel // source.group_channels for first, _ in bundles]
+    return _sum_shares(images * taps, call.grad_offset.flatten(2), call.grad_mask.flatten(2), shares, owners)
 
 
-def deform_conv2d_backward_weight(call: Call) -> None:
+def deform_conv2d_backward_weight(call: Call) -> Launch:
     geometry = Geometry.of(call, call.input.shape[2:], call.offset.shape[2:], call.kernel_size)
-    sampler = _sampler(call.input, call.offset, call.mask, call.deform_groups, keeps_nan=call.inclusive)
-    weight_gradients(call.grad_weight, call.grad_bias, call.grad_output, None, sampler, geometry, call.groups)
-
-
-def _sampler(
-    input: Tensor, offset: Tensor, mask: Tensor | None, deform_groups: int, keeps_nan: bool, takes_edge: bool = False
-) -> Sampler:
-    offset = offset.flatten(2).to(sum_dtype(torch.promote_types(input.dtype, offset.dtype)))
-    mask = offset.new_ones(()).expand_as(offset) if mask is None else mask.flatten(2).to(offset.dtype)
-    settings = input.shape[1] // deform_groups, int(keeps_nan), int(takes_edge)
-    source = _Source(as_view(as_rows(input)), as_view(offset), as_view(mask), *settings)
-    return Sampler(_start, _forget_points, _sample, source, deform_groups)
+    sampler = bilinear_samples(call.input, call.offset, call.mask, call.deform_groups, keeps_nan=call.inclusive)
+    return weight_gradients(call.grad_weight, call.grad_bias, call.grad_output, None, sampler, geometry, call.groups)
 
 
 def _bundles(segments: list[Segment], group_channels: int) -> list[tuple[int, int]]:
@@ -119,98 +96,6 @@ def _bundles(segments: list[Segment], group_channels: int) -> list[tuple[int, in
     return list(zip(starts, [*starts[1:], len(segments)], strict=True))
 
 
-@inline
-def _start(task: Task, source: _Source, geometry: Geometry, rows: int) -> _State:
-    real = source.pixels.dtype
-    zeros = scratch(task, real, SEGMENT_CHANNELS)
-    fill(zeros, SEGMENT_CHANNELS, 0)
-    points = scratch(task, _nowhere(real), rows * geometry.kernel[0] * geometry.kernel[1])
-    return _State(points, scratch(task, 0, 1), zeros)
-
-
-@inline
-def _forget_points(state: _State, source: _Source, geometry: Geometry, begin: int, end: int) -> None:
-    state.located[0] = -1
-
-
-@inline
-def _nowhere(real: DType) -> _Point:
-    return _Point((_OUTSIDE, _OUTSIDE, _OUTSIDE, _OUTSIDE), real(0), real(0), real(0))
-
-
-@noinline
-def _locate(points: Pointer[_Point], source: _Source, geometry: Geometry, begin: int, end: int, group: int) -> None:
-    real, coordinate = source.pixels.dtype, source.offset.dtype
-    (height, width), (kernel_height, kernel_width) = geometry.input, geometry.kernel
-    for position in range(begin, end):
-        image, top, left = window_corner(geometry, position)
-        pixel, q = position - image * source.offset.shape[2], group * kernel_height * kernel_width
-        for u in range(kernel_height):
-            for v in range(kernel_width):
-                y = coordinate(top + u * geometry.dilation[0]) + source.offset[image, 2 * q, pixel]
-                x = coordinate(left + v * geometry.dilation[1]) + source.offset[image, 2 * q + 1, pixel]
-                points[0] = _nowhere(real)
-                if (-1 < y < height and -1 < x < width) or (source.takes_edge and -1 <= y < height and -1 <= x < width):
-                    row, column = int(floor(y)), int(floor(x))
-                    first = (image * height + row) * width + column
-                    has_top, has_bottom = row >= 0, row + 1 < height
-                    has_left, has_right = column >= 0, column + 1 < width
-                    corners = (
-                        first if has_top and has_left else _OUTSIDE,
-                        first + 1 if has_top and has_right else _OUTSIDE,
-                        first + width if has_bottom and has_left else _OUTSIDE,
-                        first + width + 1 if has_bottom and has_right else _OUTSIDE,
-                    )
-                    points[0] = _Point(
-                        corners, real(y - floor(y)), real(x - floor(x)), real(source.mask[image, q, pixel])
-                    )
-                elif source.keeps_nan and not (y <= -1 or y >= height or x <= -1 or x >= width):
-                    points[0] = _Point(points[0].corners, real(y - floor(y)), real(x - floor(x)), real(1))
-                points, q = points + 1, q + 1
-
-
-@inline
-def _weights(point: _Point) -> tuple[Scalar, Scalar, Scalar, Scalar]:
-    one = type(point.down)(1)
-    top, bottom = point.scale * (one - point.down), point.scale * point.down
-    return top * (one - point.across), top * point.across, bottom * (one - point.across), bottom * point.across
-
-
-@inline
-def _corner_values(
-    point: _Point, pixels: View, zeros: Pointer, channel: int, count: int
-) -> tuple[Vector, Vector, Vector, Vector]:
-    top_left, top_right, bottom_left, bottom_right = point.corners
-    return (
-        _read(pixels, zeros, top_left, channel, count),
-        _read(pixels, zeros, top_right, channel, count),
-        _read(pixels, zeros, bottom_left, channel, count),
-        _read(pixels, zeros, bottom_right, channel, count),
-    )
-
-
-@inline
-def _read(pixels: View, zeros: Pointer, corner: int, channel: int, count: int) -> Vector:
-    return load(zeros if corner == _OUTSIDE else at(pixels, corner, channel), panel_lanes(pixels.dtype), count)
-
-
-@noinline
-def _sample(
-    state: _State, source: _Source, geometry: Geometry, begin: int, end: int, segment: Segment, to: Pointer
-) -> None:
-    group, channels = segment.channel // source.group_channels, segment.channels
-    if state.located[0] != group:
-        _locate(state.points, source, geometry, begin, end, group)
-        state.located[0] = group
-    for i in range((end - begin) * geometry.kernel[0] * geometry.kernel[1]):
-        point = state.points[i]
-        w0, w1, w2, w3 = _weights(point)
-        for lane in range(0, channels, panel_lanes(to.dtype).count):
-            v0, v1, v2, v3 = _corner_values(point, source.pixels, state.zeros, segment.channel + lane, channels - lane)
-            # A short vector's spare lanes fall on the next point's place, which is written later.
-            store(to + i * channels + lane, fma(v3, w3, fma(v2, w2, fma(v1, w1, v0 * w0))))
-
-
 @kernel
 def _input_gradients(
     task: Task,
@@ -220,73 +105,143 @@ def _input_gradients(
     packed: View,
     segments: Pointer[Segment],
     bundles: Pointer[Pair],
-    source: _Source,
+    source: Source,
     geometry: Geometry,
     groups: int,
+    bands: int,
 ) -> None:
-    """A point may lie anywhere in its image, so an item owns whole planes: one bundle of one image."""
-    real, pixels, filters = grads.dtype, planes.shape[2], grads.shape[1] // groups
+    """An item owns a band of one image's rows in one bundle. A point may lie anywhere, so it looks at all of them."""
+    real, filters, (height, width) = grads.dtype, grads.shape[1] // groups, geometry.input
     _, bundle_count, taps, _, positions = shares.shape
-    state = _start(task, source, geometry, _TILE_ROWS)
-    slab = scratch(task, real, pixels * minimum(planes.shape[1], SEGMENT_CHANNELS) + SEGMENT_CHANNELS)
-    products = scratch(task, real, _TILE_ROWS * SEGMENT_CHANNELS)
+    state, chosen = start(task, source, geometry, _TILE_ROWS), scratch(task, 0, _TILE_ROWS)
+    slab = scratch(
+        task, real, (height // bands + 1) * width * minimum(planes.shape[1], SEGMENT_CHANNELS) + SEGMENT_CHANNELS
+    )
+    products, gathered = scratch(task, real, _TILE_ROWS * SEGMENT_CHANNELS), scratch(task, real, _TILE_ROWS * filters)
     for item in task:
-        image, bundle = divmod(item, bundle_count)
-        first, stop = bundles[bundle]
-        channel = segments[first].channel
+        image, bundle, number = item // bands // bundle_count, item // bands % bundle_count, item % bands
+        (first, stop), top, bottom = bundles[bundle], number * height // bands, (number + 1) * height // bands
+        channel, pixels, first_pixel = segments[first].channel, (bottom - top) * width, (image * height + top) * width
         channels = segments[stop - 1].channel + segments[stop - 1].channels - channel
         fill(slab, pixels * channels, 0)
-        fill(at(shares, image, bundle), taps * 3 * positions, 0)
         for begin in range(0, positions, _TILE_ROWS):
             rows, position = minimum(_TILE_ROWS, positions - begin), image * positions + begin
-            _locate(state.points, source, geometry, position, position + rows, channel // source.group_channels)
-            for number in range(first, stop):
-                segment = segments[number]
-                width, left = padded_width(segment.channels, real), at(grads, position, segment.group * filters)
-                sums = slab + (segment.channel - channel - image * pixels * channels)
+            locate(state.points, source, geometry, position, position + rows, channel // source.group_channels)
+            for part in range(first, stop):
+                segment = segments[part]
+                origin = slab + (segment.channel - channel - first_pixel * channels)
+                band, depth = (
+                    _Band(origin, channels, first_pixel, first_pixel + pixels),
+                    padded_width(segment.channels, real),
+                )
                 for tap in range(taps):
-                    matmul(products, left, grads.strides, at(packed, number, tap), rows, filters, width, False)
-                    slopes = subview(shares, image, bundle, tap)
+                    count = 0
                     for row in range(rows):
-                        point, product = state.points[row * taps + tap], products + row * width
-                        by_y, by_x, by_scale = _return_point(point, product, sums, channels, source, state, segment)
-                        slopes[0, begin + row] += by_y
-                        slopes[1, begin + row] += by_x
-                        slopes[2, begin + row] += by_scale
-        copy_matrix(at(planes, image, channel), planes.strides[1:], slab, (1, channels), channels, pixels)
+                        chosen[count] = row
+                        count += _concerns(band, state.points[row * taps + tap], row % bands == number)
+                    left, stride = _chosen_rows(
+                        at(grads, position, segment.group * filters), grads.strides[0], chosen, count, filters, gathered
+                    )
+                    matmul(products, left, (stride, 1), at(packed, part, tap), count, filters, depth, False)
+                    for i in range(count):
+                        point = state.points[chosen[i] * taps + tap]
+                        slopes = _return_point(point, products + i * depth, band, source, state, segment)
+                        if _owns(band, point):
+                            _put_slopes(
+                                at(shares, image, bundle, tap, 0, begin + chosen[i]), positions, slopes, part > first
+                            )
+        copy_matrix(at(planes, image, channel, top * width), planes.strides[1:], slab, (1, channels), channels, pixels)
+
+
+@inline
+def _concerns(band: _Band, point: Point, takes_outsider: bool) -> bool:
+    """Whether a point has a corner in the band. Those with no corners are dealt out among the bands."""
+    upper, lower = maximum(point.corners[0], point.corners[1]), maximum(point.corners[2], point.corners[3])
+    if maximum(upper, lower) == OUTSIDE:
+        return takes_outsider
+    return band.first <= upper < band.stop or band.first <= lower < band.stop
+
+
+@inline
+def _owns(band: _Band, point: Point) -> bool:
+    """Of two bands that a point concerns, the upper one keeps its slopes."""
+    return not OUTSIDE < maximum(point.corners[0], point.corners[1]) < band.first
+
+
+@inline
+def _chosen_rows(
+    matrix: Pointer, stride: int, chosen: Pointer[int], count: int, columns: int, room: Pointer
+) -> tuple[Pointer, int]:
+    if count == 0 or chosen[count - 1] == count - 1:
+        return matrix, stride
+    for i in range(count):
+        copy_run(room + i * columns, matrix + chosen[i] * stride, columns)
+    return room, columns
+
+
+@inline
+def _put_slopes(to: Pointer, stride: int, slopes: tuple[Scalar, Scalar, Scalar], adds: bool) -> None:
+    for i in range(3):
+        to[i * stride] = to[i * stride] + slopes[i] if adds else slopes[i]
+
+
+@kernel
+def _sum_shares(task: Task, grad_offset: View, grad_mask: View, shares: View, owners: Pointer[int]) -> None:
+    """`owners` holds each bundle's deformable group."""
+    _, bundles, taps, _, positions = shares.shape
+    lanes, sums = one_register(shares.dtype), scratch(task, shares.dtype, 3 * positions)
+    for item in task:
+        image, tap = divmod(item, taps)
+        for bundle in range(bundles):
+            if bundle == 0 or owners[bundle] != owners[bundle - 1]:
+                fill(sums, 3 * positions, 0)
+            for i in range(0, 3 * positions, lanes.count):
+                left = 3 * positions - i
+                store(
+                    sums + i, load(sums + i, lanes, left) + load(at(shares, image, bundle, tap) + i, lanes, left), left
+                )
+            if bundle + 1 == bundles or owners[bundle] != owners[bundle + 1]:
+                sample = owners[bundle] * taps + tap
+                copy_matrix(
+                    at(grad_offset, image, 2 * sample), grad_offset.strides[1:], sums, (positions, 1), 2, positions
+                )
+                rows = minimum(grad_mask.shape[1], 1)
+                copy_matrix(
+                    at(grad_mask, image, sample), grad_mask.strides[1:], sums + 2 * positions, (0, 1), rows, positions
+                )
 
 
 @inline
 def _return_point(
-    point: _Point, grad: Pointer, sums: Pointer, stride: int, source: _Source, state: _State, segment: Segment
+    point: Point, grad: Pointer, band: _Band, source: Source, state: State, segment: Segment
 ) -> tuple[Scalar, Scalar, Scalar]:
     """Add a sample's gradient to its corners' sums, and return its derivatives in y, x and the mask."""
     real, lanes = grad.dtype, panel_lanes(grad.dtype)
-    (c0, c1, c2, c3), (w0, w1, w2, w3) = point.corners, _weights(point)
-    if (c0 & c1 & c2 & c3) == _OUTSIDE:
+    (c0, c1, c2, c3), (w0, w1, w2, w3) = point.corners, corner_weights(point)
+    if (c0 & c1 & c2 & c3) == OUTSIDE:
         # Zeros, except around a NaN that was kept.
         return point.across * real(0), point.down * real(0), (point.down + point.across) * real(0)
     by_y = by_x = by_scale = splat(lanes, 0)
     for lane in range(0, segment.channels, lanes.count):
         count = segment.channels - lane
         share = load(grad + lane, lanes, count)
-        v0, v1, v2, v3 = _corner_values(point, source.pixels, state.zeros, segment.channel + lane, count)
+        v0, v1, v2, v3 = corner_values(point, source.pixels, state.zeros, segment.channel + lane, count)
         top_slope, bottom_slope = v1 - v0, v3 - v2
         top = fma(top_slope, point.across, v0)
         rise = fma(bottom_slope, point.across, v2) - top
         by_y, by_scale = fma(share, rise, by_y), fma(share, fma(rise, point.down, top), by_scale)
         by_x = fma(share, fma(bottom_slope - top_slope, point.down, top_slope), by_x)
-        _add_share(sums + lane, stride, c0, share, w0, count)
-        _add_share(sums + lane, stride, c1, share, w1, count)
-        _add_share(sums + lane, stride, c2, share, w2, count)
-        _add_share(sums + lane, stride, c3, share, w3, count)
+        _add_share(band, lane, c0, share, w0, count)
+        _add_share(band, lane, c1, share, w1, count)
+        _add_share(band, lane, c2, share, w2, count)
+        _add_share(band, lane, c3, share, w3, count)
     return total(by_y) * point.scale, total(by_x) * point.scale, total(by_scale)
 
 
 @inline
-def _add_share(sums: Pointer, stride: int, corner: int, share: Vector, weight: Scalar, count: int) -> None:
-    if corner != _OUTSIDE:
-        to = sums + corner * stride
+def _add_share(band: _Band, lane: int, corner: int, share: Vector, weight: Scalar, count: int) -> None:
+    if band.first <= corner < band.stop:
+        to = band.origin + (corner * band.stride + lane)
         if count >= share.count:
             store(to, fma(share, weight, load(to, share.lanes)))
         else:

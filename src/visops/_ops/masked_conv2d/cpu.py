@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.grad import conv2d_input
@@ -29,6 +30,7 @@ from ..._runtime.cpu.language import (
 )
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.torch_internals import cpu_multiplies_bfloat16
+from .cpu_planes import convolve_planes, suits_planes
 from .cpu_windows import windows
 
 _SLAB_ELEMENTS = 1 << 17
@@ -39,14 +41,18 @@ def masked_conv2d(call: Call) -> None:
     output, features, mask = call.output, call.features, call.mask
     weight, groups = call.weight, call.groups
     positions = _selected(mask)
-    if _dense_is_faster(len(positions) / mask.numel(), weight, groups):
+    geometry = Geometry.of(call, features.shape[2:], mask.shape[1:], weight.shape[2:])
+    by_planes = suits_planes(features, weight, geometry)
+    if not by_planes and _dense_is_faster(len(positions) / mask.numel(), weight, groups):
         dense = torch.conv2d(features, weight, call.bias, call.stride, call.padding, call.dilation, groups)
         if _is_finite(_keep_selected(output, dense, mask)):
             return
     if len(positions) < mask.numel():
         clear(output)
-    geometry = Geometry.of(call, features.shape[2:], mask.shape[1:], weight.shape[2:])
-    convolve(output, positions, windows(features, positions), geometry, weight, call.bias, groups)
+    if by_planes:
+        convolve_planes(output, positions, features, geometry, weight, call.bias)
+    else:
+        convolve(output, positions, windows(features, positions), geometry, weight, call.bias, groups)
 
 
 def masked_conv2d_backward_input(call: Call) -> None:
@@ -62,7 +68,8 @@ def masked_conv2d_backward_input(call: Call) -> None:
     images, channels, height, width = grad_features.shape
     geometry = Geometry.of(call, call.input_size, mask.shape[1:], weight.shape[2:])
     segments = cut_channels(channels, groups)
-    bands = min(height, -(-height * width * SEGMENT_CHANNELS // _SLAB_ELEMENTS))
+    wanted = -(-torch.get_num_threads() // (len(segments) * images))
+    bands = min(height, max(wanted, -(-height * width * SEGMENT_CHANNELS // _SLAB_ELEMENTS)))
     operands = as_rows(grad_output, positions), positions, pack_transposed(weight, groups, segments), segments
     _input_gradient(len(segments) * images * bands, grad_features.flatten(2), *operands, geometry, groups, bands)
 
@@ -75,7 +82,8 @@ def masked_conv2d_backward_weight(call: Call) -> None:
 
 
 def _selected(mask: Tensor) -> Tensor:
-    return mask.flatten().nonzero()[:, 0]
+    # PyTorch's nonzero takes several times as long.
+    return torch.from_numpy(np.flatnonzero(mask.numpy()))
 
 
 def _keep_selected(output: Tensor, values: Tensor, mask: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The NMS family on the CPU. Each step depends on the last, so a call is one item, on one thread."""
+"""The NMS family on the CPU. Within a class each step depends on the last, so threads can only share out the classes."""
 
 import math
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ..._runtime.cpu.language import (
     Task,
     View,
     at,
-    descending_key,
+    copy_run,
     exp_of_negative,
     fill,
     inline,
@@ -31,15 +31,28 @@ from ..._runtime.cpu.language import (
     trailing_zeros,
     uint8,
     where,
+    workspace,
 )
 from ..._runtime.dispatch.schema import Call
-from ..._runtime.memory import sum_dtype
+from ..._runtime.memory import TensorSpec, sum_dtype
 from .cpu_boxes import Box, Table, clear_rows, get_row, iou, new_table, read_box, set_row, whole_vectors
 from .cpu_greedy import new_buckets, suppress
+from .cpu_ranking import outranks, rank_kept, sort_along, sort_by_score
 
 _NO_LABELS = torch.empty(0, dtype=torch.int64, device="cpu")
 _NAIVE, _LINEAR, _GAUSSIAN = range(3)
 _METHODS = {"naive": _NAIVE, "linear": _LINEAR, "gaussian": _GAUSSIAN}
+
+
+# Fewer boxes than this do not repay another thread.
+_THREAD_BOXES = 512
+
+
+class _Greedy(NamedTuple):
+    threshold: float
+    offset: int
+    score_threshold: float
+    most: int
 
 
 class _Decay(NamedTuple):
@@ -53,8 +66,16 @@ def nms(call: Call) -> Launch:
     boxes, scores, count = _widened(call.boxes), _widened(call.scores), call.scores.shape[0]
     labels = _NO_LABELS if call.labels is None else call.labels
     most = call.max_num if 0 < call.max_num < count else count
-    settings = float(call.iou_threshold), call.offset, float(call.score_threshold), most
-    return _nms(1, call.indices, boxes, scores, labels, *settings, lanes_for(boxes.dtype))
+    settings, lanes = (
+        _Greedy(float(call.iou_threshold), call.offset, float(call.score_threshold), most),
+        lanes_for(boxes.dtype),
+    )
+    threads = min(torch.get_num_threads(), len(labels) // _THREAD_BOXES)
+    if threads < 2:
+        return _nms(1, call.indices, boxes, scores, labels, settings, lanes)
+    keep, parts = workspace(TensorSpec((count,), torch.uint8)), 1 << (4 * threads - 1).bit_length()
+    _mark_kept(parts, keep, boxes, scores, labels, settings, parts, lanes, threads=threads)
+    return rank_kept(call.indices, keep, scores, most, threads)
 
 
 def soft_nms(call: Call) -> None:
@@ -79,44 +100,80 @@ def _widened(tensor: Tensor) -> Tensor:
 
 @kernel
 def _nms(
-    task: Task,
-    indices: View[int],
-    boxes: View,
-    scores: View,
-    labels: View[int],
-    threshold: float,
-    offset: int,
-    score_threshold: float,
-    most: int,
-    lanes: Lanes,
+    task: Task, indices: View[int], boxes: View, scores: View, labels: View[int], settings: _Greedy, lanes: Lanes
 ) -> None:
-    total, count = boxes.shape[0], 0
-    ranked, keep = at(indices), scratch(task, uint8, total)
+    total = boxes.shape[0]
+    ranked, keep, count = at(indices), scratch(task, uint8, total), 0
     for box in range(total):
         ranked[count], keep[box] = box, 0
-        count += not score_threshold > 0 or scores[box] > scores.dtype(score_threshold)
-    _sort_by_score(task, ranked, count, at(scores), scores.strides[0], total)
-    by_class = ranked
-    if labels.shape[0]:
-        by_class = scratch(task, int64, count)
-        for i in range(count):
-            by_class[i] = ranked[i]
-        _sort_by_class(task, by_class, count, labels)
-
-    buckets, start = new_buckets(task, count, lanes), 0
-    while start < count:
-        size = _class_size(by_class + start, count - start, labels)
-        suppress(keep, boxes, by_class + start, size, buckets, lanes.dtype(threshold), lanes.dtype(offset), most, lanes)
-        start += size
-
+        count += _takes_part(scores, box, settings)
+    _suppress_classes(task, keep, ranked, count, boxes, scores, labels, settings, lanes)
     kept = 0
     for i in range(count):
         box = ranked[i]
         indices[kept] = box
         kept += keep[box]
-        if kept == most:
+        if kept == settings.most:
             break
     fill(at(indices, kept), total - kept, -1)
+
+
+@kernel
+def _mark_kept(
+    task: Task,
+    keep: View[int],
+    boxes: View,
+    scores: View,
+    labels: View[int],
+    settings: _Greedy,
+    parts: int,
+    lanes: Lanes,
+) -> None:
+    """An item takes the classes whose last bits are its number. `parts` is a power of two."""
+    members = scratch(task, int64, boxes.shape[0])
+    for item in task:
+        count = found = 0
+        for box in range(boxes.shape[0]):
+            members[found] = box
+            found += labels[box] & parts - 1 == item
+        for i in range(found):
+            box = members[i]
+            members[count], keep[box] = box, 0
+            count += _takes_part(scores, box, settings)
+        if count:
+            _suppress_classes(task, at(keep), members, count, boxes, scores, labels, settings, lanes)
+
+
+@inline
+def _takes_part(scores: View, box: int, settings: _Greedy) -> bool:
+    return not settings.score_threshold > 0 or scores[box] > scores.dtype(settings.score_threshold)
+
+
+@inline
+def _suppress_classes(
+    task: Task,
+    keep: Pointer[int],
+    members: Pointer[int],
+    count: int,
+    boxes: View,
+    scores: View,
+    labels: View[int],
+    settings: _Greedy,
+    lanes: Lanes,
+) -> None:
+    """Sort some boxes by falling score, and set `keep` for those that survive."""
+    sort_by_score(task, members, count, at(scores), scores.strides[0])
+    by_class = members
+    if labels.shape[0]:
+        by_class = scratch(task, int64, count)
+        copy_run(by_class, members, count)
+        _sort_by_class(task, by_class, count, labels)
+    threshold, offset = lanes.dtype(settings.threshold), lanes.dtype(settings.offset)
+    buckets, start = new_buckets(task, count, lanes), 0
+    while start < count:
+        size = _class_size(by_class + start, count - start, labels)
+        suppress(keep, boxes, by_class + start, size, buckets, threshold, offset, settings.most, lanes)
+        start += size
 
 
 @kernel
@@ -137,7 +194,7 @@ def _soft_nms(
     first = 0
     for box in range(total):
         by_class[box] = box
-        first = box if _outranks(scores[box], scores[first]) else first
+        first = box if outranks(scores[box], scores[first]) else first
     _sort_by_class(task, by_class, total, labels)
 
     start, kept = 0, 0
@@ -167,7 +224,7 @@ def _soft_nms(
         for box in range(total):
             by_class[box] = box
         sort_by_key(task, at(indices), by_class, kept)
-        _sort_by_score(task, at(indices), kept, at(scores), scores.strides[0], total)
+        sort_by_score(task, at(indices), kept, at(scores), scores.strides[0])
     fill(at(indices, kept), total - kept, -1)
 
 
@@ -178,7 +235,7 @@ def _nms_match(task: Task, indices: View[int], sizes: View[int], dets: View, thr
     clear_rows(leaders, leaders.stride)
     for index in range(total):
         indices[index], sizes[index] = index, 0
-    _sort_by_score(task, at(indices), total, at(dets, 0, 4), dets.strides[0], total)
+    sort_by_score(task, at(indices), total, at(dets, 0, 4), dets.strides[0])
     for i in range(total):
         box, group = read_box(dets, indices[i], no_offset), groups
         for row in range(0, groups, lanes.count):
@@ -195,20 +252,12 @@ def _nms_match(task: Task, indices: View[int], sizes: View[int], dets: View, thr
 
 
 @inline
-def _sort_by_score(task: Task, indices: Pointer[int], count: int, scores: Pointer, stride: int, total: int) -> None:
-    keys = scratch(task, int64, total)
-    for box in range(total):
-        keys[box] = descending_key(scores[box * stride])
-    sort_by_key(task, indices, keys, count)
-
-
-@inline
 def _sort_by_class(task: Task, indices: Pointer[int], count: int, labels: View[int]) -> None:
     if labels.shape[0]:
-        keys = scratch(task, int64, labels.shape[0])
-        for box in range(labels.shape[0]):
-            keys[box] = labels[box]
-        sort_by_key(task, indices, keys, count)
+        keys = scratch(task, int64, count)
+        for i in range(count):
+            keys[i] = labels[indices[i]]
+        sort_along(task, indices, keys, count)
 
 
 @inline
@@ -221,11 +270,6 @@ def _class_size(indices: Pointer[int], count: int, labels: View[int]) -> int:
 
 
 @inline
-def _outranks(score: Scalar, other: Scalar) -> bool:
-    return other == other and not score <= other
-
-
-@inline
 def _best_waiting(scores: Pointer, waiting: Pointer, rows: int, lanes: Lanes) -> int:
     """The first row with the highest score among those still waiting, or -1."""
     best, highest = -1, lanes.dtype(math.nan)
@@ -234,7 +278,7 @@ def _best_waiting(scores: Pointer, waiting: Pointer, rows: int, lanes: Lanes) ->
         while better:
             row = first + trailing_zeros(better)
             better &= better - 1
-            if best < 0 or _outranks(scores[row], highest):
+            if best < 0 or outranks(scores[row], highest):
                 best, highest = row, scores[row]
     return best
 

@@ -28,6 +28,20 @@ def splat(lanes: Lanes, scalar: Scalar) -> Vector:
     """The same number in every lane."""
 
 
+def _tiled(vector: VectorType, lanes: LanesType) -> Emitted:
+    if vector.element != lanes.element or lanes.count % vector.count:
+        raise KernelError("the lanes must have the vector's dtype, and a multiple of its length")
+    picks = [lane % vector.count for lane in range(lanes.count)]
+    return Emitted(
+        VectorType(lanes.element, lanes.count), lambda _, builder, value, __: shuffle(builder, value, value, picks)
+    )
+
+
+@primitive(_tiled)
+def tiled(vector: Vector, lanes: Lanes) -> Vector:
+    """A short vector, repeated until it fills the lanes."""
+
+
 def _iota(lanes: LanesType) -> Emitted:
     vector = VectorType(lanes.element, lanes.count)
     return Emitted(vector, lambda context, *_: ir.Constant(context.get_value_type(vector), list(range(lanes.count))))

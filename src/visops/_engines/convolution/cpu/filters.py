@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ...._runtime import memory
 from ...._runtime.cpu.language import (
     DType,
     Pointer,
@@ -19,12 +18,14 @@ from ...._runtime.cpu.language import (
     one_register,
     pack_panels,
     scratch,
+    workspace,
 )
 from ...._runtime.memory import TensorSpec, sum_dtype
 
 SEGMENT_CHANNELS = 64
 # Filters are transposed this many at a time. It is a multiple of every panel's width.
 _FILTERS_AT_ONCE = 64
+_ITEM_FILTERS = 16
 
 
 class Segment(NamedTuple):
@@ -57,7 +58,7 @@ def pack_filters(weight: Tensor, groups: int, segments: list[Segment]) -> Tensor
     """For each segment, the right operand ``(taps * channels, O / groups)``, transposed if it takes dot products."""
     filters, taps = weight.shape[0] // groups, weight.shape[2] * weight.shape[3]
     size = taps * max(segment.channels for segment in segments) * _padded(filters, weight)
-    packed = memory.allocate(TensorSpec((len(segments), size), sum_dtype(weight.dtype)), weight.device)
+    packed = workspace(TensorSpec((len(segments), size), sum_dtype(weight.dtype)))
     _pack_filters(len(segments) * -(-filters // _FILTERS_AT_ONCE), packed, weight.flatten(2), segments, filters)
     return packed
 
@@ -66,8 +67,8 @@ def pack_transposed(weight: Tensor, groups: int, segments: list[Segment]) -> Ten
     """For each segment and tap, the right operand ``(O / groups, channels)``."""
     filters, taps = weight.shape[0] // groups, weight.shape[2] * weight.shape[3]
     size = filters * _padded(max(segment.channels for segment in segments), weight)
-    packed = memory.allocate(TensorSpec((len(segments), taps, size), sum_dtype(weight.dtype)), weight.device)
-    _pack_transposed(len(segments), packed, weight.flatten(2), segments, filters)
+    packed = workspace(TensorSpec((len(segments), taps, size), sum_dtype(weight.dtype)))
+    _pack_transposed(len(segments) * -(-filters // _ITEM_FILTERS), packed, weight.flatten(2), segments, filters)
     return packed
 
 
@@ -100,8 +101,20 @@ def _pack_filters(task: Task, packed: View, weight: View, segments: Pointer[Segm
 
 @kernel
 def _pack_transposed(task: Task, packed: View, weight: View, segments: Pointer[Segment], filters: int) -> None:
+    parts = (filters + _ITEM_FILTERS - 1) // _ITEM_FILTERS
     for item in task:
-        segment = segments[item]
+        segment, first = segments[item // parts], item % parts * _ITEM_FILTERS
         for tap in range(weight.shape[2]):
-            source = at(weight, segment.group * filters, segment.channel_in_group, tap)
-            pack_panels(at(packed, item, tap), filters, source, weight.strides[:2], 0, filters, segment.channels)
+            to, source = (
+                at(packed, item // parts, tap),
+                at(weight, segment.group * filters + first, segment.channel_in_group, tap),
+            )
+            pack_panels(
+                to,
+                filters,
+                source,
+                weight.strides[:2],
+                first,
+                minimum(_ITEM_FILTERS, filters - first),
+                segment.channels,
+            )

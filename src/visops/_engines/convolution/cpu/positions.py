@@ -5,11 +5,12 @@ A position is ``(image * H + y) * W + x``. `positions` lists them in rising orde
 
 from torch import Tensor
 
-from ...._runtime import memory
-from ...._runtime.cpu.language import Pair, Pointer, Task, View, at, copy_matrix, inline, kernel, minimum
+from ...._runtime.cpu.language import Pair, Pointer, Task, View, at, copy_matrix, inline, kernel, minimum, workspace
 from ...._runtime.memory import TensorSpec, sum_dtype
 
-_ITEM_POSITIONS = 256
+_ITEM_POSITIONS = 64
+# Fewer elements than this do not repay waking another thread.
+_THREAD_ELEMENTS = 1 << 15
 
 
 def as_rows(features: Tensor, positions: Tensor | None = None) -> Tensor:
@@ -19,8 +20,10 @@ def as_rows(features: Tensor, positions: Tensor | None = None) -> Tensor:
     if positions is None and features.dtype == sum_dtype(features.dtype) and by_pixel.is_contiguous():
         return by_pixel.view(-1, channels)
     count = images * height * width if positions is None else len(positions)
-    rows = memory.allocate(TensorSpec((count, channels), sum_dtype(features.dtype)), features.device)
-    _read_rows(-(-count // _ITEM_POSITIONS), rows, features.flatten(2), positions)
+    rows = workspace(TensorSpec((count, channels), sum_dtype(features.dtype)))
+    _read_rows(
+        -(-count // _ITEM_POSITIONS), rows, features.flatten(2), positions, threads=1 + rows.numel() // _THREAD_ELEMENTS
+    )
     return rows
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from ...._runtime.cpu.language import (
     BLOCK_ROWS,
     DType,
+    Launch,
     Opaque,
     Pointer,
     Task,
@@ -41,6 +42,7 @@ _COLUMN_ELEMENTS = 1 << 16
 _MOST_TILE_ROWS = 384
 # The weight's gradient keeps a segment's sums for all filters in the cache, beside the columns.
 _GRADIENT_SEGMENT_CHANNELS = 32
+_LEAST_PART_FILTERS = 64
 
 
 class Geometry(NamedTuple):
@@ -86,16 +88,16 @@ def convolve(
     weight: Tensor,
     bias: Tensor | None,
     groups: int,
-) -> None:
+) -> Launch | None:
     """Write the convolution at `positions`, and nothing elsewhere."""
     count = output.numel() // output.shape[1] if positions is None else len(positions)
     if count == 0:
-        return
+        return None
     sizes = geometry, count, weight.shape, groups, sampler.point_groups, torch.get_num_threads()
     segments, tiling, tiles = _divide(*sizes)
     packed = pack_filters(weight, groups, segments)
-    offsets = weight.new_zeros(weight.shape[0]) if bias is None else bias
-    _convolve(tiles, output.flatten(2), positions, sampler, packed, offsets, tiling)
+    offsets = weight.new_empty(0) if bias is None else bias
+    return _convolve(tiles, output.flatten(2), positions, sampler, packed, offsets, tiling)
 
 
 @functools.lru_cache(maxsize=256)
@@ -105,7 +107,9 @@ def _divide(
     """The segments, the kernel's settings and its items."""
     segments = cut_channels(weight_shape[1] * groups, groups, point_groups)
     # The tile's sums share the cache with its columns.
-    most_rows = min(_tile_rows(geometry, segments), max(2 * _COLUMN_ELEMENTS // (weight_shape[0] // groups), 48))
+    most_rows = min(
+        _tile_rows(geometry, segments[0].channels), max(2 * _COLUMN_ELEMENTS // (weight_shape[0] // groups), 48)
+    )
     tiles = threads * -(-count // (most_rows * threads))
     tile_rows = BLOCK_ROWS * -(-count // (tiles * BLOCK_ROWS))
     return segments, flattened(_Tiling(count, tile_rows, geometry, segments, groups)), -(-count // tile_rows)
@@ -119,16 +123,20 @@ def weight_gradients(
     sampler: Sampler,
     geometry: Geometry,
     groups: int,
-) -> None:
-    """An item owns a segment's weights and takes all tiles in order, so the bits do not depend on the threads."""
-    segments = cut_channels(grad_weight.shape[1] * groups, groups, sampler.point_groups, _GRADIENT_SEGMENT_CHANNELS)
+) -> Launch:
+    """An item owns some filters' weights in a segment. It takes all tiles in order, so the threads do not change the bits."""
+    channels, filters, threads = grad_weight.shape[1] * groups, len(grad_weight) // groups, torch.get_num_threads()
+    most = _GRADIENT_SEGMENT_CHANNELS // (2 if channels < threads * _GRADIENT_SEGMENT_CHANNELS else 1)
+    segments = cut_channels(channels, groups, sampler.point_groups, most)
+    # Each part samples the columns anew.
+    parts = max(min(-(-threads // len(segments)), filters // _LEAST_PART_FILTERS), 1)
     gradients = grad_weight.flatten(2), grad_bias, as_rows(grad_output, positions)
-    tile_rows = min(_tile_rows(geometry, segments), 128)
-    _weight_gradients(len(segments), *gradients, tile_rows, sampler, geometry, segments, groups)
+    tile_rows = min(_tile_rows(geometry, min(grad_weight.shape[1], _GRADIENT_SEGMENT_CHANNELS)), 128)
+    return _weight_gradients(len(segments) * parts, *gradients, tile_rows, sampler, geometry, segments, groups, parts)
 
 
-def _tile_rows(geometry: Geometry, segments: list[Segment]) -> int:
-    depth = geometry.kernel[0] * geometry.kernel[1] * segments[0].channels
+def _tile_rows(geometry: Geometry, channels: int) -> int:
+    depth = geometry.kernel[0] * geometry.kernel[1] * channels
     return min(max(_COLUMN_ELEMENTS // depth, BLOCK_ROWS), _MOST_TILE_ROWS)
 
 
@@ -164,7 +172,7 @@ def _convolve(
             depth, first_filter = taps * segment.channels, segment.group * filters
             if segment.channel_in_group == 0:
                 for column in range(filters):
-                    sums[column] = bias[first_filter + column]
+                    sums[column] = bias[first_filter + column] if bias.shape[0] else real(0)
                 copy_matrix(sums + width, (width, 1), sums, (0, 1), end - begin - 1, width)
             sampler.sample(state, sampler.source, geometry, begin, end, segment, columns)
             if takes_dot_products(filters, depth, real):
@@ -186,15 +194,17 @@ def _weight_gradients(
     geometry: Geometry,
     segments: Pointer[Segment],
     groups: int,
+    parts: int,
 ) -> None:
-    real, taps, count, filters = grads.dtype, grad_weight.shape[2], grads.shape[0], grads.shape[1] // groups
-    width = padded_width(filters, real)
+    real, taps, count, per_group = grads.dtype, grad_weight.shape[2], grads.shape[0], grads.shape[1] // groups
+    most = padded_width((per_group + parts - 1) // parts, real)
     state = sampler.start(task, sampler.source, geometry, tile_rows)
-    columns, packed = _new_columns(task, real, tile_rows, taps), scratch(task, real, tile_rows * width)
-    sums, bias_sums = scratch(task, real, taps * _GRADIENT_SEGMENT_CHANNELS * width), scratch(task, 0.0, width)
+    columns, packed = _new_columns(task, real, tile_rows, taps), scratch(task, real, tile_rows * most)
+    sums, bias_sums = scratch(task, real, taps * _GRADIENT_SEGMENT_CHANNELS * most), scratch(task, 0.0, most)
     for item in task:
-        segment = segments[item]
-        depth, first_filter = taps * segment.channels, segment.group * filters
+        segment, skipped = segments[item // parts], item % parts * per_group // parts
+        first_filter, filters = segment.group * per_group + skipped, (item % parts + 1) * per_group // parts - skipped
+        depth, width = taps * segment.channels, padded_width(filters, real)
         owns_bias = segment.channel_in_group == 0
         fill(sums, depth * width, 0)
         fill(bias_sums, width, 0)
