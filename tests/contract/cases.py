@@ -123,7 +123,7 @@ def threads(count):
         torch.set_num_threads(usual)
 
 
-def assert_same_bits_at_any_thread_count(run, counts=(1, 2, 7)):
+def assert_same_bits_at_any_thread_count(run, counts=(1, 2, 7, 64)):
     results = []
     for count in counts:
         with threads(count):

@@ -5,7 +5,21 @@ from typing import NamedTuple
 import pytest
 import torch
 
-from visops._runtime.cpu.language import View, as_tensor, as_view, flag, flattened, kernel, noinline, scratch
+from visops._runtime import recording
+from visops._runtime.cpu.language import (
+    View,
+    as_tensor,
+    as_view,
+    flag,
+    flattened,
+    kernel,
+    new_room,
+    noinline,
+    reserve,
+    scratch,
+    workspace,
+)
+from visops._runtime.memory import TensorSpec
 
 from ..contract.cases import threads
 from ..processes import script
@@ -99,3 +113,67 @@ OVERRUN = """
 
 def test_guards_catch_a_write_on_either_side_and_fresh_memory_is_nan():
     assert script(OVERRUN, VISOPS_GUARD_SCRATCH=1).strip() == "nan"
+
+
+@kernel
+def _count_items_of_thread(task, counts):
+    count = 0
+    for item in task:
+        count += 1
+        counts[item] = count
+
+
+def test_a_launch_may_be_held_to_one_thread():
+    counts = torch.zeros(5000, dtype=torch.int64)
+    with threads(3):
+        _count_items_of_thread(len(counts), counts, threads=1)
+    assert counts.equal(torch.arange(1, 5001))
+
+
+@kernel
+def _sum_in_a_room(task, sums, sizes):
+    room = new_room(task, 0)
+    for item in task:
+        numbers = reserve(task, room, sizes[item])
+        for i in range(sizes[item]):
+            numbers[i] = i
+        for i in range(sizes[item]):
+            sums[item] += numbers[i]
+
+
+def test_a_room_grows_to_what_is_reserved():
+    sizes, sums = torch.tensor([0, 1, 3, 2, 1000, 1001, 7, 50_000]), torch.zeros(8, dtype=torch.int64)
+    _sum_in_a_room(len(sizes), sums, sizes)
+    assert sums.equal(sizes * (sizes - 1) // 2)
+
+
+@kernel
+def _double(task, to, source):
+    for item in task:
+        to[item] = 2 * source[item]
+
+
+def _recorded(function, *values):
+    token = recording.current.set(noted := recording.Recording(values))
+    function(*values)
+    recording.current.reset(token)
+    return noted.repeater()
+
+
+def test_a_recording_repeats_launches_with_fresh_workspaces(guards):
+    def quadruple(to, source):
+        between = workspace(TensorSpec(source.shape, source.dtype))
+        _double(len(to), between, source)
+        _double(len(to), to, between)
+
+    first, source, got = torch.empty(9), torch.randn(9), torch.empty(9)
+    assert not _recorded(quadruple, first, torch.ones(9))([got, source])
+    assert got.equal(4 * source) and first.equal(torch.full((9,), 4.0))
+
+
+def test_a_launch_that_reads_a_copy_is_not_repeated():
+    def of_a_copy(to, source):
+        _double(len(to), to, source + 1)
+        _double(len(to), workspace(TensorSpec(source.shape, source.dtype)), to)
+
+    assert _recorded(of_a_copy, torch.empty(9), torch.ones(9)) is None

@@ -10,6 +10,7 @@ from visops._runtime.cpu.language import (
     clear,
     copy_matrix,
     copy_run,
+    fault_in,
     fill,
     float64,
     kernel,
@@ -22,7 +23,10 @@ from visops._runtime.cpu.language import (
     prefetch,
     retyped,
     store,
+    stream,
+    stream_run,
     subview,
+    tiled,
     transpose_square,
     uint8,
 )
@@ -176,3 +180,54 @@ def test_copy_matrix_between_any_layouts(dtype):
 
 def test_clear():
     assert not clear(torch.ones(1 << 20)).any()
+
+
+@kernel
+def _stream_vectors(task, to, source, lanes):
+    for i in range(0, source.shape[0], lanes.count):
+        stream(at(to, i), load(at(source, i), lanes))
+
+
+@each_width
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16], ids=str)
+def test_streaming_at_any_alignment(dtype, width):
+    source = torch.randn(64, dtype=torch.float64)
+    for start in range(9):
+        got, want = torch.ones(80, dtype=dtype), torch.ones(80, dtype=dtype)
+        _stream_vectors(1, got[start:], source.to(dtype), lanes_of(dtype, lane_count(width, np.float32)))
+        want[start : start + 64] = source
+        assert got.equal(want)
+
+
+@kernel
+def _stream_a_run(task, to, source):
+    stream_run(at(to), at(source), source.shape[0])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_a_streamed_run_has_any_start_and_length(dtype):
+    for start in (0, 1, 15, 31):
+        for count in (0, 1, 16, 33, 100):
+            source, got, want = torch.randn(count).to(dtype), torch.ones(140, dtype=dtype), torch.ones(140, dtype=dtype)
+            _stream_a_run(1, got[start:], source)
+            want[start : start + count] = source
+            assert got.equal(want)
+
+
+@kernel
+def _repeat(task, to, source, short, long):
+    store(at(to), tiled(load(at(source), short), long))
+
+
+@each_width
+def test_a_short_vector_is_repeated(width):
+    count = lane_count(width, np.float32)
+    source, got = torch.randn(count), torch.empty(32)
+    _repeat(1, got, source, lanes_of(torch.float32, count), lanes_of(torch.float32, 32))
+    assert got.equal(source.repeat(32 // count))
+
+
+def test_faulting_in_stays_inside_the_tensor():
+    whole = torch.ones(3, 1 << 20, 1, 2)
+    fault_in(whole[1:2].permute(0, 3, 1, 2))
+    assert whole[0].all() and whole[2].all() and whole[1].sum() >= (1 << 21) - 4

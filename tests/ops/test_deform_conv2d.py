@@ -153,7 +153,7 @@ def test_deterministic_algorithms_repeat_the_gradients(sizes, groups, kernels, d
 
 
 def test_a_larger_layer_gives_the_same_bits_at_any_thread_count(guards):
-    operands = _operands(channels=70, outputs=40, size=(21, 30), kernel=(3, 3))
+    operands = _operands(channels=70, outputs=140, size=(21, 30), kernel=(3, 3))
     got = assert_same_bits_at_any_thread_count(lambda: _results(operands))
     with visops.backend("reference"):
         assert_all_close(got, _results(operands))

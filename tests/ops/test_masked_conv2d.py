@@ -11,7 +11,7 @@ import visops
 
 from ..contract.cases import assert_all_close, assert_close, assert_same_bits_at_any_thread_count
 from ..contract.families.masked_conv2d import CASES
-from ..guards import far_apart
+from ..guards import Fences, far_apart
 from ..tiers import full
 from . import support
 from .support import assert_values, ramp
@@ -242,3 +242,27 @@ def test_few_filters_on_many_channels(channels, filters, groups, dtype, guards):
         lambda: visops.masked_conv2d(features, mask, weight, bias, padding=1, groups=groups)
     )
     assert_close(got, torch.conv2d(features, weight, bias, padding=1, groups=groups) * mask[:, None])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    ("size", "kernel", "settings"),
+    [
+        ((9, 11), (3, 3), {"padding": 1}),
+        ((9, 11), (5, 4), {"padding": (2, 6), "stride": (1, 2), "dilation": (2, 1)}),
+        ((9, 11), (1, 1), {}),
+        ((1, 2), (3, 3), {"padding": 1}),
+        ((7, 1), (3, 1), {"padding": (1, 0)}),
+    ],
+    ids=str,
+)
+def test_few_filters_read_no_neighbour_of_a_window(size, kernel, settings, dtype, monkeypatch):
+    """Their strips are wider than the kernel, and run on into the next row."""
+    features, weight = torch.randn(2, 21, *size).to(dtype), torch.randn(6, 21, *kernel).to(dtype)
+    features[1, 4, -1, 0] = nan
+    mask = torch.rand(2, *torch.conv2d(features, weight, **settings).shape[2:]) < 0.8
+    with visops.backend("reference"):
+        want = visops.masked_conv2d(features, mask, weight, **settings)
+    monkeypatch.setattr("visops._ops.masked_conv2d.cpu.convolve", None)
+    for at_end in (False, True):
+        assert_close(visops.masked_conv2d(Fences(at_end).around(features), mask, weight, **settings), want)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import visops
 
+from ..contract.cases import assert_same_bits_at_any_thread_count
 from ..contract.test_onnx import session_of
 from ..guards import far_apart
 from ..tiers import full, slow
@@ -301,3 +302,13 @@ BOXES, SCORES, IDXS = torch.zeros(3, 4), torch.zeros(3), torch.zeros(3, dtype=to
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("limits", [{}, {"max_num": 70}, {"score_threshold": 0.6}, {"score_threshold": 2}], ids=str)
+@pytest.mark.parametrize("ties", [False, True], ids=["many_scores", "two_scores"])
+def test_threads_share_out_the_classes(ties, limits, guards):
+    boxes, scores = _scene(4000, 30)
+    boxes, scores = _spoiled(boxes, scores.round() if ties else scores)
+    idxs, config = torch.randint(-3, 20, (4000,)) * 3, {"iou_threshold": 0.3, **limits}
+    assert_same_bits_at_any_thread_count(lambda: visops.batched_nms(boxes, scores, idxs, config)[1])
+    _assert_as_reference(boxes, scores, idxs, config, "cpu", guards)

@@ -9,6 +9,7 @@ import visops
 from visops._ops.roi_pool import op
 
 from ..contract.cases import assert_all_close, assert_close, random_rois
+from ..contract.programs import OperatorCalls
 from ..tiers import full
 from . import support
 from .support import assert_values, boxes, ramp
@@ -162,3 +163,28 @@ def test_few_winners_in_a_large_channels_last_map(guards):
         assert got[0].flatten(1).equal(want)
         op.roi_pool_backward.into([got], *arguments, accumulate=True)
         assert got[0].flatten(1).equal(2 * want)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("channels", [1, 3, 40])
+def test_the_values_are_the_same_without_a_gradient(channels, layout, backend, device):
+    features, rois = torch.randn(2, channels, 9, 11), random_rois(6, 2, 9, 11).float().to(device)
+    features.view(-1)[torch.randperm(features.numel())[: 6 * channels]] = torch.tensor([nan, inf, -inf]).repeat(
+        2 * channels
+    )
+    features = features.to(device, memory_format=layout)
+    with OperatorCalls() as recorder:
+        got = visops.roi_pool(features, rois, 3)
+    assert [name for name, _ in recorder.calls] == ["roi_pool_values"]
+    with visops.backend("reference"):
+        want, argmax = op.roi_pool(features, rois, (3, 3), 1.0, False)
+    assert_close(got, want, tolerance=0)
+    assert op.roi_pool(features, rois, (3, 3), 1.0, False)[1].equal(argmax)
+
+
+def test_a_program_that_was_exported_for_inference_can_be_trained():
+    features, rois, module = torch.randn(2, 3, 9, 11), random_rois(6, 2, 9, 11).float(), visops.RoIPool(3)
+    exported = torch.export.export(module, (features, rois)).module()
+    features.requires_grad_()
+    got, want = (torch.autograd.grad(each(features, rois).square().sum(), features)[0] for each in (exported, module))
+    assert got.equal(want) and want.any()

@@ -14,7 +14,7 @@ from . import cache
 
 DTYPES = {str(dtype).removeprefix("torch."): dtype for dtype in FLOAT_DTYPES}
 # A kernel's vector width follows the channel count. These reach every width on every processor.
-_CHANNELS = (1, 4, 16, 256)
+_CHANNELS = (1, 4, 8, 16, 256)
 _LAYOUTS = (torch.contiguous_format, torch.channels_last)
 _BAR_WIDTH = 30
 
@@ -38,8 +38,8 @@ def run(families: Sequence[str], dtypes: Sequence[str]) -> None:
             for output in FAMILIES[family].api.examples(features.requires_grad_()):
                 if output.requires_grad:
                     output.backward(torch.ones_like(output))
-    # The small maps do not reach this kernel.
-    clearing.clear(torch.empty(clearing.LEAST_BYTES, dtype=torch.uint8))
+    # The small maps do not reach these kernels.
+    clearing.fault_in(clearing.clear(torch.empty(clearing.LEAST_BYTES, dtype=torch.uint8)))
     _show(1, "done")
     print(f"Ready after {time.perf_counter() - start:.0f} s: {cache.summary()}")
 

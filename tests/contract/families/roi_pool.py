@@ -31,3 +31,10 @@ SCATTERED_KERNELS = ["_add_at_argmax"]
 
 def real_layers(sizes):
     return [sizes.pooling("roi_pool", visops.roi_pool)]
+
+
+def _call_without_a_gradient():
+    visops.roi_pool(**CASES[0].inputs(), output_size=2)
+
+
+OTHER_CALLS = [_call_without_a_gradient]

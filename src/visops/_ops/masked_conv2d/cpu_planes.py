@@ -133,7 +133,7 @@ def _list_strips(
     count: int,
     down: int,
 ) -> int:
-    """List the windows' strips in one kernel row. The few that overhang a plane's first or last pixel are added here."""
+    """List the windows' strips in one kernel row. The few that overhang an end of the plane are added here."""
     (_, channels, height, width), listed = features.shape, 0
     for i in range(count):
         image, y, left = corners[i][0], corners[i][1] + down, corners[i][2]

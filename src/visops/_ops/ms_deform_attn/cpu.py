@@ -44,12 +44,21 @@ _ITEM_PIXELS = 128
 _POINTS_TO_PACK = 4
 
 
+class _Part(NamedTuple):
+    """Some of a head's points, and the range of pixels that only they reach."""
+
+    point: int
+    points: int
+    first: int
+    stop: int
+
+
 class _Corners(NamedTuple):
     """One query's entries in a table."""
 
     pixels: Pointer[int]
     factors: Pointer
-    count: int
+    size: int
 
 
 class _Head(NamedTuple):
@@ -86,7 +95,7 @@ def _items(by_head: Tensor) -> int:
 
 
 def _lanes(value: Tensor, locations: Tensor) -> tuple[Lanes, Lanes]:
-    """The vectors of queries and of channels. A part of a vector is slow, so the latter are as long as divides a head."""
+    """The vectors of queries and of channels. A part of a vector is slow, so the latter should divide a head."""
     options = [lanes_for(value.dtype, registers) for registers in (4, 2, 1)]
     channels = next((lanes for lanes in options if value.shape[3] % lanes.count == 0), options[1])
     return lanes_for(torch.promote_types(value.dtype, locations.dtype)), channels
@@ -108,7 +117,7 @@ def _packed(value: Tensor, points: Points) -> Tensor:
 def _value_gradient(grad_value: Tensor, grads: Tensor, points: Points, call: Call, lanes: tuple[Lanes, Lanes]) -> None:
     """An item owns a head's gradient or, to feed more threads, one level and some channels of it."""
     (batch, pixels, heads, channels), threads = grad_value.shape, torch.get_num_threads()
-    parts = [(0, points.weights.shape[3], 0, pixels)]
+    parts = [_Part(0, points.weights.shape[3], 0, pixels)]
     if batch * heads < 2 * threads:
         parts = _by_level(call.shapes.tolist(), call.starts.tolist(), points.per_level, pixels) or parts
     across, by_channels = lanes
@@ -122,15 +131,13 @@ def _value_gradient(grad_value: Tensor, grads: Tensor, points: Points, call: Cal
     _scatter(items, grad_value, in_place, grads, points, parts, len(parts), width, across, by_channels)
 
 
-def _by_level(
-    shapes: list[list[int]], starts: list[int], per_level: int, pixels: int
-) -> list[tuple[int, int, int, int]]:
-    """Each level's first point, its points, and its range of pixels with any gaps beside it. Overlapping ones have none."""
+def _by_level(shapes: list[list[int]], starts: list[int], per_level: int, pixels: int) -> list[_Part]:
+    """A part for each level, with any gaps beside it. Levels that overlap cannot be parted."""
     levels = sorted(range(len(starts)), key=starts.__getitem__)
     if any(starts[a] + shapes[a][0] * shapes[a][1] > starts[b] for a, b in pairwise(levels)):
         return []
     edges = [0, *(starts[level] for level in levels[1:]), pixels]
-    return [(level * per_level, per_level, *edges[i : i + 2]) for i, level in enumerate(levels)]
+    return [_Part(level * per_level, per_level, *edges[i : i + 2]) for i, level in enumerate(levels)]
 
 
 @kernel
@@ -179,7 +186,7 @@ def _attend(task: Task, output: View, value: View, points: Points, across: Lanes
 def _gather(pixels: _Head, corners: _Corners, across: Lanes, lanes: Lanes, limit: int) -> Vector:
     # Two sums, so that the additions do not wait for each other.
     even = odd = splat(lanes, 0)
-    for i in range(0, corners.count * across.count, 2 * across.count):
+    for i in range(0, corners.size * across.count, 2 * across.count):
         even = _add_corner(even, pixels, corners, i, limit)
         odd = _add_corner(odd, pixels, corners, i + across.count, limit)
     return even + odd
@@ -239,7 +246,7 @@ def _add_dots(
     dots: Pointer, grad: Pointer, pixels: _Head, corners: _Corners, across: Lanes, lanes: Lanes, limit: int
 ) -> None:
     incoming = load(grad, lanes, limit)
-    for i in range(0, corners.count * across.count, across.count):
+    for i in range(0, corners.size * across.count, across.count):
         _prefetch_next(pixels, corners, i, lanes)
         if corners.pixels[i] >= 0:
             dots[i] += total(incoming * load(pixels.origin + corners.pixels[i] * pixels.stride, lanes, limit))
@@ -252,7 +259,7 @@ def _scatter(
     in_place: View | None,
     grads: View,
     points: Points,
-    parts: Pointer[tuple[int, int, int, int]],
+    parts: Pointer[_Part],
     part_count: int,
     width: int,
     across: Lanes,
@@ -293,7 +300,7 @@ def _scatter(
 @inline
 def _add_shares(sums: _Head, grad: Pointer, corners: _Corners, across: Lanes, lanes: Lanes, limit: int) -> None:
     incoming = load(grad, lanes, limit)
-    for i in range(0, corners.count * across.count, across.count):
+    for i in range(0, corners.size * across.count, across.count):
         _prefetch_next(sums, corners, i, lanes)
         if corners.pixels[i] >= 0:
             to = sums.origin + corners.pixels[i] * sums.stride

@@ -38,7 +38,7 @@ class Points(NamedTuple):
     locations: View
     weights: View
     per_level: int
-    index: DType[int]  # Wide enough to number the pixels. Before AVX-512, int64 is several times slower.
+    numbering: DType[int]  # Wide enough to number the pixels. Before AVX-512, int64 is several times slower.
 
 
 class Block(NamedTuple):
@@ -69,7 +69,9 @@ def new_table(task: Task, points: Points, across: Lanes, lanes: Lanes) -> Table:
     fill(locations, 2 * size, 0)
     fill(weights, size, 0)
     # The last query looks one entry ahead, like the others.
-    return Table(locations, weights, scratch(task, points.index, 4 * size + 1), scratch(task, lanes.dtype, 4 * size))
+    return Table(
+        locations, weights, scratch(task, points.numbering, 4 * size + 1), scratch(task, lanes.dtype, 4 * size)
+    )
 
 
 @inline
@@ -117,10 +119,10 @@ def locate(table: Table, points: Points, block: Block, across: Lanes) -> None:
         left, dx, near_x = _axis(table.locations + 2 * point * step, width, across)
         top, dy, near_y = _axis(table.locations + (2 * point + 1) * step, height, across)
         weight = load(table.weights + point * step, across)
-        near, row = near_x & near_y, points.index(width)
-        first = cast(top, points.index) * row + left + points.index(points.starts[level])
-        upper, lower = near & (top >= 0), near & (top < points.index(height - 1))
-        has_left, has_right = left >= 0, left < points.index(width - 1)
+        near, row = near_x & near_y, points.numbering(width)
+        first = cast(top, points.numbering) * row + left + points.numbering(points.starts[level])
+        upper, lower = near & (top >= 0), near & (top < points.numbering(height - 1))
+        has_left, has_right = left >= 0, left < points.numbering(width - 1)
         pixels, factors = table.pixels + 4 * point * step, table.factors + 4 * point * step
         store(pixels, where(upper & has_left, first, -1))
         store(pixels + step, where(upper & has_right, first + 1, -1))

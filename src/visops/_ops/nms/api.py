@@ -227,8 +227,10 @@ def _detections_by_numpy(boxes: Tensor, scores: Tensor, padded: Tensor) -> tuple
     """PyTorch's calls to trim and gather take longer than suppressing some hundreds of boxes."""
     kept = padded.numpy()
     kept = kept[kept >= 0]
-    dets = np.concatenate([boxes.numpy().take(kept, 0), scores.numpy().take(kept)[:, None]], 1)
-    return torch.from_numpy(dets), torch.from_numpy(kept)
+    dets = torch.empty(size=(len(kept), 5), dtype=torch.float32)
+    rows = dets.numpy()
+    rows[:, :4], rows[:, 4] = boxes.numpy().take(kept, 0), scores.numpy().take(kept)
+    return dets, padded.narrow_copy(0, 0, len(kept))
 
 
 def _as_tensor(array: Tensor | np.ndarray) -> Tensor:
@@ -246,3 +248,6 @@ def examples(features: Tensor) -> Iterator[Tensor]:
         yield from nms(dets[:, :4], dets[:, 4], 0.5)
         yield from soft_nms(dets[:, :4], dets[:, 4])
         yield from nms_match(dets, 0.5)
+        # Enough for threads to share.
+        many = dets.repeat(1024, 1)
+        yield from batched_nms(many[:, :4], many[:, 4], torch.arange(len(many)) % 4, {"iou_threshold": 0.5})

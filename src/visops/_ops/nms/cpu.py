@@ -1,4 +1,4 @@
-"""The NMS family on the CPU. Within a class each step depends on the last, so threads can only share out the classes."""
+"""The NMS family on the CPU. In a class each step depends on the last, so threads can only share out the classes."""
 
 import math
 from typing import NamedTuple

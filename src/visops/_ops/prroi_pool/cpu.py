@@ -3,8 +3,9 @@
 from ..._engines.roi.boxes import check_images
 from ..._engines.roi.cpu.backward import TILE_ROWS, dense_bins, new_tile, pool_backward, read_bins
 from ..._engines.roi.cpu.blending import Grid, cell, from_row
-from ..._engines.roi.cpu.boxes import Division, Level, Scene, check_flag, clamped, divide, part_of, scaled, scene_of
+from ..._engines.roi.cpu.boxes import Level, Scene, check_flag, clamped, scaled, scene_of
 from ..._engines.roi.cpu.forward import pool
+from ..._engines.roi.cpu.parts import Division, divide, part_of
 from ..._engines.roi.cpu.reading import Pixels, new_slab, read_box, row_of
 from ..._engines.roi.cpu.taps import Axis, Box, Sampling, new_boxes, set_tap
 from ..._runtime.cpu.language import (

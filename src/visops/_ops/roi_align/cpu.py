@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from ..._engines.roi.cpu.align import Settings, average, bin_samples, frame, neighbours, sample_position
 from ..._engines.roi.cpu.backward import pool_backward
 from ..._engines.roi.cpu.blending import Grid, cell, put
-from ..._engines.roi.cpu.boxes import Division, Level, Scene, check_flag, depth_of, divide, part_of, scene_of
+from ..._engines.roi.cpu.boxes import Level, Scene, check_flag, scene_of
 from ..._engines.roi.cpu.forward import pool
+from ..._engines.roi.cpu.parts import Division, depth_of, divide, part_of
 from ..._engines.roi.cpu.reading import Pixels, new_slab, read_box, row_of
 from ..._engines.roi.cpu.taps import Axis, Box, Sampling, Tap, new_boxes, set_tap
 from ..._engines.roi.cpu.winners import Deposit, Plane, add_at_winners
@@ -104,7 +105,7 @@ def _largest_samples(
     division: Division,
     streams: bool,
 ) -> None:
-    (height, width), channels, lanes = output.shape[2:], depth_of(division), division.lanes
+    height, channels, lanes = output.shape[2], depth_of(division), division.lanes
     boxes = new_boxes(task, scene, sampling, output)
     slab, values = new_slab(task, boxes), new_writer(task, output, division, streams)
     ys, xs = new_writer(task, winner_y, division, streams), new_writer(task, winner_x, division, streams)

@@ -5,18 +5,8 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from ..._engines.roi.cpu.blending import Grid, cell, put
-from ..._engines.roi.cpu.boxes import (
-    Division,
-    Level,
-    Scene,
-    check_flag,
-    clamped,
-    depth_of,
-    divide,
-    part_of,
-    scaled,
-    scene_of,
-)
+from ..._engines.roi.cpu.boxes import Level, Scene, check_flag, clamped, scaled, scene_of
+from ..._engines.roi.cpu.parts import Division, depth_of, divide, part_of
 from ..._engines.roi.cpu.reading import Pixels, new_slab, read_box, row_of, shifted
 from ..._engines.roi.cpu.taps import Axis, Box, Sampling, new_boxes, reach, set_tap
 from ..._engines.roi.cpu.winners import Deposit, Plane, add_at_winners

@@ -105,8 +105,8 @@ def operator(
     the family lacks runs the reference, and a reference may instead be a `definition`. The function in ``onnx``, if
     there is one, takes a `Call` and returns the outputs.
 
-    A ``cpu`` function that does nothing but take workspaces and launch kernels, in a way that no tensor's values decide,
-    may return its last `Launch`. Later calls with the same shapes, strides, dtypes and settings then skip the function.
+    A ``cpu`` function that does nothing but take workspaces and launch kernels, in a way that no tensor's values
+    decide, may return its last `Launch`. Later calls with the same shapes, strides, dtypes and settings then skip it.
 
     Args:
         outputs: Their names, if there are several.

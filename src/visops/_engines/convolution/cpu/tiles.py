@@ -124,7 +124,7 @@ def weight_gradients(
     geometry: Geometry,
     groups: int,
 ) -> Launch:
-    """An item owns some filters' weights in a segment. It takes all tiles in order, so the threads do not change the bits."""
+    """An item owns some filters' weights in a segment, and takes all tiles in order, whatever the threads."""
     channels, filters, threads = grad_weight.shape[1] * groups, len(grad_weight) // groups, torch.get_num_threads()
     most = _GRADIENT_SEGMENT_CHANNELS // (2 if channels < threads * _GRADIENT_SEGMENT_CHANNELS else 1)
     segments = cut_channels(channels, groups, sampler.point_groups, most)

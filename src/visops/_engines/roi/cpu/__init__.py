@@ -2,7 +2,7 @@
 
 `forward.py` holds the kernel, and calls the other files in the order of its steps:
 
-1. `boxes.py` sorts the boxes down the map.
+1. `boxes.py` sorts the boxes down the map, and `parts.py` divides them among the threads.
 2. `taps.py` has the operator list each box's pixels, once for all channels.
 3. `reading.py` brings a box's pixels into vectors of channels.
 4. `blending.py` forms the weighted sums.

@@ -44,7 +44,8 @@ from ...._runtime.cpu.language import (
 )
 from ...._runtime.memory import is_channels_last, sum_dtype
 from .blending import Grid, along_rows, cell, from_row, suits_two_passes
-from .boxes import Level, Scene, channel_lanes, check_flag, first_of_plane, useful_threads
+from .boxes import Level, Scene, check_flag, first_of_plane
+from .parts import channel_lanes, useful_threads
 from .taps import Axis, Box, Boxes, Sampling, box_at, new_boxes, window_at
 from .writing import STREAMED_BYTES
 
@@ -105,9 +106,8 @@ def _divide(
     lanes = channel_lanes(channels, dtype)
     # Reaching back may repeat an eighth of the work, and a slab should hold a few rows.
     widest = min(channels, _SLAB_ELEMENTS // (4 * shapes[0][3])) if interleaved else 0
-    group_channels = next(
-        (size for size in _WIDE_GROUPS if size <= widest and -channels % size <= channels // 8), lanes.count
-    )
+    fitting = [size for size in _WIDE_GROUPS if size <= widest and -channels % size <= channels // 8]
+    group_channels = max(fitting, default=lanes.count)
     planes = images * -(-channels // group_channels)
     bands = []
     for level, (_, _, height, width) in enumerate(shapes):
@@ -264,17 +264,11 @@ def _by_strips(
     # Few strips at a time stay in the first-level cache.
     step = maximum(_STRIP_ELEMENTS // length, 1)
     strips = reserve(task, room, minimum(step, rows[1] - rows[0]) * length)
+    by_column = Grid(strips + -left * channels, length, channels, False)
     for top in range(rows[0], rows[1], step):
         count = minimum(step, rows[1] - top)
         fill(strips, count * length, 0)
-        _widen(
-            Grid(strips + -left * channels, length, channels, False),
-            from_row(bins, top),
-            count,
-            box.columns,
-            lanes,
-            along,
-        )
+        _widen(by_column, from_row(bins, top), count, box.columns, lanes, along)
         for i in range(count):
             for tap in range(box.rows.starts[top + i], box.rows.starts[top + i + 1]):
                 y, weight = box.rows.taps[tap]
@@ -288,6 +282,7 @@ def _widen(strips: Grid, bins: Grid, rows: int, columns: Axis, lanes: Lanes, alo
     for j in range(columns.lists):
         for tap in range(columns.starts[j], columns.starts[j + 1]):
             x, weight = columns.taps[tap]
+            # A length that is known when compiling saves the innermost loop.
             if channels == lanes.count:
                 for i in range(rows):
                     _add_run(cell(strips, i, x), cell(bins, i, j), weight, lanes.count, lanes)
@@ -304,20 +299,13 @@ def _add_run(to: Pointer, source: Pointer, weight: Scalar, length: int, lanes: L
 
 @noinline
 def _bin_by_bin(sums: _Sums, bins: Grid, rows: Pair, width: int, box: Box, separable: int, lanes: Lanes) -> None:
+    (_, ys, xs), channels = box, sums.grid.column_stride
     for i in range(rows[0], rows[1]):
         for j in range(width):
-            number = i if separable else i * width + j
-            for row_tap in range(box.rows.starts[number], box.rows.starts[number + 1]):
-                y = box.rows.taps[row_tap]
-                first, stop = (
-                    (box.columns.starts[j], box.columns.starts[j + 1]) if separable else (row_tap, row_tap + 1)
-                )
-                for column_tap in range(first, stop if sums.top <= y.pixel < sums.bottom else first):
-                    x = box.columns.taps[column_tap]
-                    _add_run(
-                        cell(sums.grid, y.pixel, x.pixel),
-                        cell(bins, i, j),
-                        y.weight * x.weight,
-                        sums.grid.column_stride,
-                        lanes,
-                    )
+            number, grad = i if separable else i * width + j, cell(bins, i, j)
+            for row_tap in range(ys.starts[number], ys.starts[number + 1]):
+                y, row_weight = ys.taps[row_tap]
+                first, stop = (xs.starts[j], xs.starts[j + 1]) if separable else (row_tap, row_tap + 1)
+                for column_tap in range(first, stop if sums.top <= y < sums.bottom else first):
+                    x, weight = xs.taps[column_tap]
+                    _add_run(cell(sums.grid, y, x), grad, row_weight * weight, channels, lanes)

@@ -1,4 +1,4 @@
-"""Weighted sums of rows and of columns. A separable box takes one pass of each, in either direction.
+"""Weighted sums of rows and of columns. A separable box takes one pass of each.
 
 Four vectors are summed at once: they share each tap's loads and branches, and do not wait for one another.
 """
@@ -22,10 +22,9 @@ from ...._runtime.cpu.language import (
     store,
     stream,
 )
-from .reading import Pixels, flat, row_of, shifted
+from .reading import AT_ONCE, Pixels, flat, row_of
 from .taps import Axis
 
-AT_ONCE = 4
 # A longer row would make a strip that is large beside the map.
 _LONGEST_STRIP = 1 << 20
 _Rows = tuple[Pointer, Pointer, Pointer, Pointer]
@@ -66,15 +65,11 @@ def blend_lines(to: Pointer, lines: Pixels, axis: Axis, number: int, length: int
     """Set `length` elements, at least one vector, to the sum of the rows in one list."""
     for block in range(0, length, along.count):
         start = minimum(block, length - along.count)
-        put(to + start, add_lines(splat(along, 0), shifted(lines, start), axis, number), streams)
-
-
-@inline
-def add_lines(sums: Vector, lines: Pixels, axis: Axis, number: int) -> Vector:
-    for tap in range(axis.starts[number], axis.starts[number + 1]):
-        line, weight = axis.taps[tap]
-        sums = fma(load(row_of(lines, line), sums.lanes), sums.dtype(weight), sums)
-    return sums
+        sums = splat(along, 0)
+        for tap in range(axis.starts[number], axis.starts[number + 1]):
+            line, weight = axis.taps[tap]
+            sums = fma(load(row_of(lines, line) + start, along), along.dtype(weight), sums)
+        put(to + start, sums, streams)
 
 
 @inline

@@ -1,15 +1,11 @@
-"""A launch's boxes, the order to visit them in, and the threads' shares."""
+"""A launch's boxes, and the order to visit them in."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from ...._runtime.cpu.language import (
-    CACHE_LINE,
-    Lanes,
     Launch,
     Pair,
     Pointer,
@@ -20,8 +16,6 @@ from ...._runtime.cpu.language import (
     as_view,
     flag,
     inline,
-    lanes_for,
-    lanes_of,
     maximum,
     minimum,
     noinline,
@@ -30,13 +24,8 @@ from ...._runtime.cpu.language import (
 )
 from ..boxes import COORDINATE_LIMIT, check_images, geometry_dtype
 
-# Less work than this, counted in outputs, does not repay waking another thread.
-_THREAD_WORK = 1 << 14
-# Listing a box's taps takes about as long as this many outputs.
-_BOX_WORK = 256
 # Boxes are visited by squares of 16 pixels, so that neighbours find each other's pixels in the cache.
 _SQUARE_BITS = 4
-_RUN_BOXES = 128
 # The columns of an upright box's bottom right corner.
 CORNER = 3, 4
 
@@ -63,24 +52,7 @@ class Scene(NamedTuple):
 class Order(NamedTuple):
     rows: Pointer[int]
     planes: Pointer[int]  # -1 for a box that cannot be pooled
-    count: int
-
-
-class Division(NamedTuple):
-    """An item of a forward pass is a run of the sorted boxes and a group of channels."""
-
-    runs: int
-    groups: int
-    group_channels: int
-    lanes: Lanes
-
-
-class Part(NamedTuple):
-    begin: int
-    end: int
-    group: int
-    channel: int  # The last group reaches back into the one before.
-    channels: int
+    size: int
 
 
 def scene_of(levels: Sequence[Level], rois: Tensor, choices: Tensor | None = None) -> Scene:
@@ -89,63 +61,10 @@ def scene_of(levels: Sequence[Level], rois: Tensor, choices: Tensor | None = Non
     return Scene(as_view(rois), levels, len(levels), None if choices is None else as_view(choices))
 
 
-@functools.lru_cache(maxsize=256)
-def channel_lanes(channels: int, dtype: torch.dtype, registers: int | None = None) -> Lanes:
-    """The widest vector that a map's channels fill: a cache line or some `registers`, one register, or one lane."""
-    register = lanes_for(dtype)
-    registers = registers or min(CACHE_LINE // max(dtype.itemsize, 4) // register.count, 2)
-    return next(
-        (lanes for lanes in (lanes_for(dtype, registers), register) if channels >= lanes.count), lanes_of(dtype, 1)
-    )
-
-
-def useful_threads(scene: Scene, pooled: Tensor) -> int:
-    # Large boxes may read all of a map, which the shapes do not tell.
-    work = pooled.numel() + _BOX_WORK * pooled.shape[0] + as_tensor(scene.levels[0].map).numel() // 64
-    return min(torch.get_num_threads(), 1 + work // _THREAD_WORK)
-
-
-def divide(
-    scene: Scene, pooled: Tensor, registers: int | None = None, padded: bool = False
-) -> tuple[Division, int, int]:
-    """The division of outputs like `pooled`, its items, and the threads to run them on.
-
-    If `padded`, a few channels share a register with lanes to spare. That suits a loop with no vectors along the rows.
-    """
-    (boxes, channels, _, _), threads = pooled.shape, useful_threads(scene, pooled)
-    lanes = channel_lanes(channels, pooled.dtype, registers)
-    if padded and lanes.count == 1 < channels:
-        lanes = lanes_for(pooled.dtype)
-    interleaved = channels >= lanes.count and all(as_tensor(level.map).stride(1) == 1 for level in scene.levels)
-    planes = scene.level_count * scene.levels[0].map.shape[0]
-    group_channels = channels if interleaved else min(lanes.count, channels)
-    groups = -(-channels // group_channels)
-    if interleaved or lanes.count == 1:
-        runs = max(16 * threads, boxes // _RUN_BOXES)
-    else:
-        # Runs on one plane transpose some of the same rows, so channels are divided first.
-        runs = max(-(-2 * threads // groups), min(planes, threads))
-    runs = min(runs, boxes)
-    return Division(runs, groups, group_channels, lanes), runs * groups, threads
-
-
 def check_flag(op: str, launch: Launch, scene: Scene) -> None:
     """Raise the error for which `sort_boxes` flagged a launch."""
     if launch.flagged:
         check_images(op, as_tensor(scene.rois), scene.levels[0].map.shape[0])
-
-
-@inline
-def depth_of(division: Division) -> int:
-    """A group's channels, with any spare lanes."""
-    return maximum(division.group_channels, division.lanes.count)
-
-
-@inline
-def part_of(division: Division, item: int, scene: Scene) -> Part:
-    runs, groups, size, _ = division
-    run, group, boxes, channels = item // groups, item % groups, scene.rois.shape[0], scene.levels[0].map.shape[1]
-    return Part(run * boxes // runs, (run + 1) * boxes // runs, group, minimum(group * size, channels - size), size)
 
 
 @inline
@@ -189,7 +108,7 @@ def sort_boxes(task: Task, scene: Scene) -> Order:
 @inline
 def first_of_plane(order: Order, plane: int) -> int:
     """The first of the sorted boxes whose plane is at least this one."""
-    low, high = 0, order.count
+    low, high = 0, order.size
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if order.planes[middle] < plane else (low, middle)

@@ -1,6 +1,7 @@
 """The forward pass of the linear RoI operators."""
 
 import math
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -8,7 +9,7 @@ from ...._runtime.cpu.language import (
     Lanes,
     Launch,
     Pair,
-    Room,
+    Pointer,
     Task,
     Vector,
     View,
@@ -24,11 +25,21 @@ from ...._runtime.cpu.language import (
     splat,
     store,
 )
-from .blending import AT_ONCE, Grid, along_rows, blend_columns, blend_lines, cell, from_row, suits_two_passes
-from .boxes import Division, Scene, check_flag, divide, part_of
-from .reading import Pixels, new_slab, read_box, row_of, shifted, widened
+from .blending import Grid, along_rows, blend_columns, blend_lines, cell, from_row, suits_two_passes
+from .boxes import Scene, check_flag
+from .parts import Division, divide, part_of
+from .reading import AT_ONCE, Pixels, new_slab, read_box, row_of, shifted, widened
 from .taps import Box, Sampling, new_boxes
 from .writing import close_rows, fill_box, new_writer, open_rows, prepare_streaming
+
+
+class _Strip(NamedTuple):
+    """A row of a box's window, as one run of elements. Its length is 0 if the box is better summed bin by bin."""
+
+    left: int
+    length: int
+    channels: int
+    at_once: int
 
 
 def pool(op: str, output: Tensor, scene: Scene, sampling: Sampling) -> Launch:
@@ -45,8 +56,8 @@ def pool(op: str, output: Tensor, scene: Scene, sampling: Sampling) -> Launch:
 def _pool(
     task: Task, output: View, scene: Scene, sampling: Sampling, division: Division, along: Lanes, streams: bool
 ) -> None:
-    """`division.lanes` run across channels. Vectors `along` a row are as long, or for few channels span pixels."""
-    height, lanes = output.shape[2], division.lanes
+    """The division's lanes run across one pixel's channels. Those `along` a row span several pixels, or registers."""
+    (height, width), channels, lanes = output.shape[2:], division.group_channels, division.lanes
     boxes = new_boxes(task, scene, sampling, output)
     slab, strips = new_slab(task, boxes), new_room(task, lanes.dtype)
     writer = new_writer(task, output, division, streams)
@@ -58,38 +69,41 @@ def _pool(
                 fill_box(writer, row, part, math.nan)
                 continue
             box, pixels = read_box(task, slab, boxes, i, part, lanes)
+            strip = _strip_of(box, pixels, channels, lanes, along)
             for top in range(0, height, writer.rows):
                 bins, rows = open_rows(writer, row, part, top), (top, minimum(top + writer.rows, height))
-                if not (
-                    sampling.separable
-                    and _by_strips(task, bins, rows, box, pixels, part.channels, strips, lanes, along)
-                ):
-                    _bin_by_bin(bins, rows, output.shape[3], box, pixels, part.channels, sampling.separable, lanes)
+                if sampling.separable and strip.length:
+                    room = reserve(task, strips, strip.at_once * strip.length)
+                    _by_strips(bins, rows, box, pixels, strip, room, lanes, along)
+                else:
+                    _bin_by_bin(bins, rows, width, box, pixels, channels, sampling.separable, lanes)
                 close_rows(writer, row, part, top)
+
+
+@inline
+def _strip_of(box: Box, pixels: Pixels, channels: int, lanes: Lanes, along: Lanes) -> _Strip:
+    left, count = widened(box, AT_ONCE if lanes.count > 1 else along.count)
+    length = (count - 1) * pixels.column_stride + channels
+    suits = suits_two_passes(length, box.columns, maximum(channels, along.count // AT_ONCE))
+    if not suits or length < along.count or box.window.top == box.window.bottom:
+        length = 0
+    # Few strips at a time stay in the first-level cache.
+    return _Strip(left, length, channels, 1 if channels >= along.count else AT_ONCE)
 
 
 @noinline
 def _by_strips(
-    task: Task, bins: Grid, rows: Pair, box: Box, pixels: Pixels, channels: int, room: Room, lanes: Lanes, along: Lanes
-) -> bool:
-    """Sum the map's rows into a strip for each row of bins, and then its columns. Return False if that does not suit."""
-    stride = pixels.column_stride
-    left, count = widened(box, AT_ONCE if lanes.count > 1 else along.count)
-    length = (count - 1) * stride + channels
-    if box.window.top == box.window.bottom or length < along.count:
-        return False
-    if not suits_two_passes(length, box.columns, maximum(channels, along.count // AT_ONCE)):
-        return False
-    # Few strips at a time stay in the first-level cache.
-    step = 1 if channels >= along.count else AT_ONCE
-    strips = reserve(task, room, step * length)
-    for top in range(rows[0], rows[1], step):
-        count = minimum(step, rows[1] - top)
+    bins: Grid, rows: Pair, box: Box, pixels: Pixels, strip: _Strip, room: Pointer, lanes: Lanes, along: Lanes
+) -> None:
+    """Sum the map's rows into a strip for each row of bins, and then the strips' columns into the bins."""
+    left, length, channels, at_once = strip
+    skipped = left * pixels.column_stride
+    lines, strips = shifted(pixels, skipped), Grid(room + -skipped, length, pixels.column_stride, False)
+    for top in range(rows[0], rows[1], at_once):
+        count = minimum(at_once, rows[1] - top)
         for i in range(count):
-            blend_lines(strips + i * length, shifted(pixels, left * stride), box.rows, top + i, length, along, False)
-        source = Grid(strips + -left * stride, length, stride, False)
-        blend_columns(from_row(bins, top), source, count, box.columns, channels, lanes, along)
-    return True
+            blend_lines(room + i * length, lines, box.rows, top + i, length, along, False)
+        blend_columns(from_row(bins, top), strips, count, box.columns, channels, lanes, along)
 
 
 @noinline

@@ -25,13 +25,16 @@ from ...._runtime.cpu.language import (
     subview,
     uint8,
 )
-from .boxes import Part, first_of_plane, level_of
+from .boxes import first_of_plane, level_of
+from .parts import Part
 from .taps import Box, Boxes, Window, box_at, window_at
 
 # Rows enter the ring this many at a time, which gives the hardware prefetcher long runs to follow.
 _ROWS_AT_ONCE = 4
 # A window's short rows miss the cache where whole rows stream, so each of its pixels counts this many times.
 _WINDOW_COST = 2
+# The vectors that are summed at once. A window has at least as many columns.
+AT_ONCE = 4
 
 
 class Pixels(NamedTuple):
@@ -133,7 +136,7 @@ def _advance_ring(task: Task, slab: Slab, features: View, part: Part, window: Wi
 @inline
 def _copy_window(task: Task, slab: Slab, features: View, part: Part, box: Box, lanes: Lanes) -> Pixels:
     (by_channel, _, by_column), top, rows = features.strides, box.window.top, box.window.bottom - box.window.top
-    left, count = widened(box, one_register(features.dtype).count)
+    left, count = widened(box, maximum(one_register(features.dtype).count, AT_ONCE))
     stride = count * lanes.count
     window, has_row = reserve(task, slab.room, rows * stride), reserve(task, slab.has_row, rows)
     fill(has_row, rows, 0)

@@ -1,4 +1,4 @@
-"""The pixels that each bin reads. An operator's `Sampling` lists them, and a thread keeps them for the next channels."""
+"""The pixels that each bin reads. An operator's `Sampling` lists them, and a thread keeps them for all channels."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from ...._runtime.cpu.language import (
     maximum,
     minimum,
     noinline,
+    prefetch,
     scratch,
 )
 from .boxes import Order, Scene, level_of, sort_boxes
@@ -120,7 +121,20 @@ def box_at(task: Task, boxes: Boxes, i: int) -> Box:
     """A box that lies on a plane. Its taps last until another box is asked for."""
     if boxes.editions[i] != boxes.table[0].edition:
         _sample(task, boxes, i)
+    elif i + 1 < boxes.order.size and boxes.editions[i + 1]:
+        # The last group of channels has pushed the table out of the cache.
+        _prefetch_axis(boxes.sampled[i + 1].rows)
+        _prefetch_axis(boxes.sampled[i + 1].columns)
+        prefetch(boxes.sampled + i + 3)
     return boxes.sampled[i]
+
+
+@inline
+def _prefetch_axis(axis: Axis) -> None:
+    prefetch(axis.starts)
+    prefetch(axis.starts + axis.lists)
+    for tap in range(0, minimum(4 * axis.lists + 4, 64), 4):
+        prefetch(axis.taps + tap)
 
 
 @inline

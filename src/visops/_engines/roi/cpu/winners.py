@@ -17,6 +17,7 @@ from ...._runtime.cpu.language import (
     Scalar,
     Task,
     View,
+    as_view,
     at,
     clear,
     copy_matrix,
@@ -31,14 +32,15 @@ from ...._runtime.cpu.language import (
     scratch,
 )
 from ...._runtime.memory import is_channels_last, sum_dtype
-from .boxes import CORNER, Level, Order, Scene, check_flag, first_of_plane, scene_of, sort_boxes, useful_threads
+from .boxes import CORNER, Level, Order, Scene, check_flag, first_of_plane, scene_of, sort_boxes
+from .parts import useful_threads
 
 _LINE_ELEMENTS = 16
 # A group's channels: two cache lines of a channels-last tensor, or as many planes as stay in the first-level cache.
 _INTERLEAVED_GROUP, _PLANAR_GROUP = 32, 4
 # Winners are few if the map has this many elements for each.
 _SPARSE = 4
-_CACHED_ELEMENTS = 1 << 14
+_CACHED_PIXELS = 1 << 12
 
 
 class Plane(NamedTuple):
@@ -77,7 +79,7 @@ def add_at_winners(
     check_winners: Callable[[], None] = lambda: None,
 ) -> Launch:
     """Run `route` for each element of `grad_output`. If that refuses one, `check_winners` raises the error."""
-    (images, channels), scene = gradient.shape[:2], scene_of((Level(gradient, 0.0),), rois)
+    (images, channels), scene = gradient.shape[:2], scene_of((Level(as_view(gradient), 0.0),), rois)
     threads, interleaved = useful_threads(scene, grad_output), not gradient.is_contiguous()
     group = _INTERLEAVED_GROUP if interleaved or is_channels_last(grad_output) else _PLANAR_GROUP
     group = min(group, max(images * channels // threads, 1), channels)
@@ -119,13 +121,10 @@ def _add_at_winners(
 ) -> None:
     """The sums are formed in the gradient, which is then `summable`, or in a stage of the same layout."""
     _, channels, height, width = gradient.shape
-    groups, pixels, strides = (
-        (channels + group - 1) // group,
-        height * width,
-        (gradient.strides[1], pixel_stride(gradient)),
-    )
+    groups, pixels = (channels + group - 1) // group, height * width
+    strides = gradient.strides[1], pixel_stride(gradient)
     # At a scale of 0 the boxes keep their order, which saves sorting them.
-    scale = height / _lowest_bottom(rois) if group * pixels > _CACHED_ELEMENTS else 0.0
+    scale = height / _lowest_bottom(rois) if pixels > _CACHED_PIXELS else 0.0
     order = sort_boxes(task, Scene(rois, (Level(gradient, scale),), 1, None, CORNER))
     stage = scratch(task, gradient.dtype, group * pixels if staged else 0)
     fill(stage, group * pixels if staged and is_sparse else 0, 0)
@@ -142,9 +141,8 @@ def _add_at_winners(
         boxes = first_of_plane(order, image), first_of_plane(order, image + 1)
         if not _visit(_add, route, planes, order, boxes, grads, winners):
             flag(task)
-        if summable is None:
-            if is_sparse:
-                _visit(_move, route, planes, order, boxes, grads, winners)
+        if summable is None and is_sparse:
+            _visit(_move, route, planes, order, boxes, grads, winners)
         if staged and not is_sparse:
             copy_matrix(target, strides, stage, (by_channel, by_pixel), owned, pixels)
 
@@ -201,9 +199,8 @@ def _visit(
                     prefetch(at(winner, to_next) + offset + j * inner[3])
             of_channel, to = sums + channel * group.stride, gradient + channel * group.gradient_stride
             for _ in range(inner[0]):
-                if not route(
-                    deposit, Plane(of_channel, stride, to, gradient_stride, height, width), grad[0], winners, offset
-                ):
+                plane = Plane(of_channel, stride, to, gradient_stride, height, width)
+                if not route(deposit, plane, grad[0], winners, offset):
                     possible = False
                 of_channel, to = of_channel + inner[1] * group.stride, to + inner[1] * group.gradient_stride
                 grad, offset = grad + inner[2], offset + inner[3]

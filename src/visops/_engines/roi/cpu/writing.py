@@ -4,12 +4,13 @@ Vectors go straight to a channels-last output, and through a tile that is then t
 is written past the caches: it would not stay there, and an ordinary store first reads the line that it overwrites.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 from torch import Tensor
 
 from ...._runtime.cpu.language import (
     CACHE_LINE,
+    Opaque,
     Pointer,
     Scalar,
     Task,
@@ -25,9 +26,10 @@ from ...._runtime.cpu.language import (
     stream_run,
 )
 from .blending import Grid
-from .boxes import Division, Part, depth_of
+from .parts import Division, Part, depth_of
 
-STREAMED_BYTES = 12 << 20
+# From here on streaming won, even with a ReLU or a thin matrix product reading the output next.
+STREAMED_BYTES = 4 << 20
 _TILE_ELEMENTS = 1 << 18
 
 
@@ -48,9 +50,13 @@ def prepare_streaming(*outputs: Tensor) -> bool:
     for output in outputs:
         fault_in(output)
     # Streaming a part of a cache line is very slow.
-    return all(output.is_contiguous() or output.shape[1] * output.itemsize % CACHE_LINE == 0 for output in outputs)
+    return all(output.stride(1) != 1 or output.shape[1] * output.itemsize % CACHE_LINE == 0 for output in outputs)
 
 
+@overload
+def new_writer(task: Task, output: View[Opaque], division: Division, streams: bool) -> Writer: ...
+@overload
+def new_writer(task: Task, output: None, division: Division, streams: bool) -> None: ...
 @inline
 def new_writer(task: Task, output: View | None, division: Division, streams: bool) -> Writer | None:
     """An output that is None has no writer, and the other functions skip that."""
@@ -64,6 +70,10 @@ def new_writer(task: Task, output: View | None, division: Division, streams: boo
     return Writer(output, tile, transposed, rows, depth, direct, streams)
 
 
+@overload
+def open_rows(writer: Writer, row: int, part: Part, top: int) -> Grid: ...
+@overload
+def open_rows(writer: None, row: int, part: Part, top: int) -> None: ...
 @inline
 def open_rows(writer: Writer | None, row: int, part: Part, top: int) -> Grid | None:
     """Where the box of an output's `row` puts `writer.rows` rows of bins from `top` on."""

@@ -15,7 +15,7 @@ _ALIGNING_OPSET = 16
 
 
 def _function(module: ModuleType) -> None:
-    """Max mode rounds its winners to the features' dtype. From opset 16, ONNX boxes shift. It clears buffers in vain."""
+    """Max mode rounds its winners to the features' dtype. From opset 16, ONNX boxes shift. It clears its output."""
     function = module.RoIAlignFunction
     average, average_backward = methods(op.roi_align, _operands, input=0)
     largest, largest_backward = methods(op.roi_align_max, _operands, input=0)
