@@ -119,8 +119,7 @@ def test_guards_catch_a_write_on_either_side_and_fresh_memory_is_nan():
 def _count_items_of_thread(task, counts):
     count = 0
     for item in task:
-        count += 1
-        counts[item] = count
+        counts[item] = count = count + 1
 
 
 def test_a_launch_may_be_held_to_one_thread():

@@ -164,6 +164,7 @@ def test_results_own_their_memory():
         for result in function(boxes, scores, 0.5):
             before = result.flatten().tolist()
             assert result.resize_(500)[: len(before)].tolist() == before
+    assert boxes.untyped_storage().resizable() and scores.untyped_storage().resizable()
 
 
 def test_offsets_past_32_bits(kernels, device):

@@ -91,3 +91,10 @@ def draw_nms_match(draw):
 
 
 GENERATORS = [draw_nms, draw_soft_nms, draw_nms_match]
+
+
+def _call_as_a_plain_call_does():
+    torch.ops.visops.nms_detections(torch.tensor([[0.0, 0, 2, 2]] * 3), torch.rand(3), None, 0.5, 0, 0.0, -1)
+
+
+OTHER_CALLS = [_call_as_a_plain_call_does]

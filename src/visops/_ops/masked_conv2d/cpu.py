@@ -1,6 +1,5 @@
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.grad import conv2d_input
@@ -82,8 +81,7 @@ def masked_conv2d_backward_weight(call: Call) -> None:
 
 
 def _selected(mask: Tensor) -> Tensor:
-    # PyTorch's nonzero takes several times as long.
-    return torch.from_numpy(np.flatnonzero(mask.numpy()))
+    return mask.flatten().nonzero()[:, 0]
 
 
 def _keep_selected(output: Tensor, values: Tensor, mask: Tensor) -> Tensor:

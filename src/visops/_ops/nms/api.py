@@ -148,17 +148,17 @@ def _nms(
     score_threshold: float = 0,
     max_num: int = -1,
 ) -> tuple[Tensor, Tensor]:
-    padded = op.nms(
-        boxes,
-        scores,
-        labels,
+    settings = (
         as_float("nms", "iou_threshold", iou_threshold),
         as_int("nms", "offset", offset),
         as_float("nms", "score_threshold", score_threshold),
         as_int("nms", "max_num", max_num),
     )
-    if _suits_numpy(boxes, scores):
-        return _detections_by_numpy(boxes, scores, padded)
+    if _needs_only_values(boxes, scores):
+        dets, padded = op.nms_detections(boxes, scores, labels, *settings)
+        dets, indices = trim("nms", padded, dets, padded)
+        return dets, indices
+    padded = op.nms(boxes, scores, labels, *settings)
     (indices,) = trim("nms", padded, padded)
     return _detections(boxes, scores.index_select(0, indices), indices), indices
 
@@ -217,20 +217,11 @@ def _detections(boxes: Tensor, kept_scores: Tensor, indices: Tensor) -> Tensor:
     return side_by_side(boxes.index_select(0, indices), kept_scores.unsqueeze(1))
 
 
-def _suits_numpy(boxes: Tensor, scores: Tensor) -> bool:
+def _needs_only_values(boxes: Tensor, scores: Tensor) -> bool:
+    """Whether a CPU kernel may gather the result. PyTorch's calls take longer than suppressing hundreds of boxes."""
     if not is_plain([boxes, scores]) or has_dual_level() or boxes.requires_grad or scores.requires_grad:
         return False
-    return boxes.is_cpu and boxes.dtype is scores.dtype is torch.float32
-
-
-def _detections_by_numpy(boxes: Tensor, scores: Tensor, padded: Tensor) -> tuple[Tensor, Tensor]:
-    """PyTorch's calls to trim and gather take longer than suppressing some hundreds of boxes."""
-    kept = padded.numpy()
-    kept = kept[kept >= 0]
-    dets = torch.empty(size=(len(kept), 5), dtype=torch.float32)
-    rows = dets.numpy()
-    rows[:, :4], rows[:, 4] = boxes.numpy().take(kept, 0), scores.numpy().take(kept)
-    return dets, padded.narrow_copy(0, 0, len(kept))
+    return boxes.is_cpu and scores.is_cpu
 
 
 def _as_tensor(array: Tensor | np.ndarray) -> Tensor:

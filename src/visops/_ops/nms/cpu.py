@@ -78,6 +78,11 @@ def nms(call: Call) -> Launch:
     return rank_kept(call.indices, keep, scores, most, threads)
 
 
+def nms_detections(call: Call) -> Launch:
+    nms(call)
+    return _gather(1, call.dets, call.indices, call.boxes, call.scores)
+
+
 def soft_nms(call: Call) -> None:
     indices, labels = call.indices, call.labels
     dtype = sum_dtype(torch.promote_types(call.boxes.dtype, call.scores.dtype))
@@ -174,6 +179,17 @@ def _suppress_classes(
         size = _class_size(by_class + start, count - start, labels)
         suppress(keep, boxes, by_class + start, size, buckets, threshold, offset, settings.most, lanes)
         start += size
+
+
+@kernel
+def _gather(task: Task, dets: View, indices: View[int], boxes: View, scores: View) -> None:
+    kept = 0
+    while kept < indices.shape[0] and indices[kept] >= 0:
+        for corner in range(4):
+            dets[kept, corner] = boxes[indices[kept], corner]
+        dets[kept, 4] = scores[indices[kept]]
+        kept += 1
+    fill(at(dets, kept), 5 * (indices.shape[0] - kept), 0)
 
 
 @kernel

@@ -41,6 +41,12 @@ def nms(call: Call) -> None:
         gpu.launch(_settle, (1,), device, indices, kept, alive, overlaps, order, start, stop, most, _STRIPE_WORDS)
 
 
+def nms_detections(call: Call) -> None:
+    nms(call)
+    rows = torch.cat([call.boxes, call.scores[:, None]], dim=1)
+    call.dets.copy_(rows[call.indices].where(call.indices[:, None] >= 0, 0))
+
+
 @gpu.kernel
 def _compare(
     overlaps: tl.tensor,

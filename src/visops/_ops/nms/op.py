@@ -26,6 +26,21 @@ def nms(
     return TensorSpec(scores.shape, torch.int64)
 
 
+@operator("dets", "indices", constants=["boxes", "scores", "labels", "dets", "indices"])
+def nms_detections(
+    boxes: Tensor,
+    scores: Tensor,
+    labels: Tensor | None,
+    iou_threshold: float,
+    offset: int,
+    score_threshold: float,
+    max_num: int,
+) -> tuple[TensorSpec, TensorSpec]:
+    """`nms`, after the kept boxes with their scores and then 0s, for calls that want no derivative."""
+    indices = nms.describe(boxes, scores, labels, iou_threshold, offset, score_threshold, max_num)
+    return TensorSpec((boxes.shape[0], 5), torch.promote_types(boxes.dtype, scores.dtype)), indices
+
+
 @operator("decayed_scores", "indices", constants=["labels", "indices"], fallback="host")
 def soft_nms(
     boxes: Tensor,

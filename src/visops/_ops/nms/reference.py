@@ -1,5 +1,7 @@
 """Each step depends on the last one's result, so the loops run on the CPU whatever the device."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -29,6 +31,12 @@ def nms(
         overlapping = _iou(boxes[best], boxes[waiting], offset) > iou_threshold
         waiting = waiting[~(overlapping & (labels[waiting] == labels[best]))]
     return _indices(kept)
+
+
+@definition(padded_with=[0, -1])
+def nms_detections(boxes: Tensor, scores: Tensor, **settings: Any) -> tuple[Tensor, Tensor]:
+    indices = nms.function(boxes, scores, **settings)
+    return torch.cat([boxes, scores[:, None]], dim=1)[indices], indices
 
 
 @definition(padded_with=[0, -1])

@@ -12,9 +12,9 @@ from llvmlite import ir
 from numba.core import codegen, compiler, registry
 from numba.core.compiler_machinery import PassManager
 from numba.core.funcdesc import FunctionDescriptor
-from numba.core.typed_passes import NopythonTypeInference
+from numba.core.typed_passes import NopythonRewrites, NopythonTypeInference
 from numba.core.typing import Signature
-from numba.core.untyped_passes import IRProcessing, ReconstructSSA
+from numba.core.untyped_passes import InlineClosureLikes, IRProcessing, ReconstructSSA
 
 from .constants import WeakenConstants
 from .primitives import KernelError, NumbaType
@@ -53,6 +53,8 @@ class _Compiler(compiler.CompilerBase):
         passes.add_pass_after(WeakenConstants, ReconstructSSA)
         passes.add_pass_after(RefuseOptionals, NopythonTypeInference)
         passes.add_pass_after(RefuseLossyScalars, RefuseOptionals)
+        # These serve closures, arrays and strings, which kernels lack, and take a tenth of the time.
+        passes.passes = [entry for entry in passes.passes if entry[0] not in (InlineClosureLikes, NopythonRewrites)]
         passes.finalize()
         return [passes]
 

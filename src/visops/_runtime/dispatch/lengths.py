@@ -26,7 +26,7 @@ def trim(op: str, length: Tensor, *padded: Tensor) -> list[Tensor]:
     if is_plain([length, *padded]) and length.is_cpu:
         # PyTorch's comparison and sum take longer than suppressing a hundred boxes.
         count = int(length if length.dim() == 0 else np.count_nonzero(length.numpy() >= 0))
-        return [tensor.narrow(0, 0, count).clone() for tensor in padded]
+        return [tensor.narrow_copy(0, 0, count) for tensor in padded]
     _check_sizes_may_vary(op, length)
     exists = torch.arange(padded[0].shape[0], device=length.device) < length if length.dim() == 0 else length >= 0
     rows = exists.nonzero()[:, 0]
