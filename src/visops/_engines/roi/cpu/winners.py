@@ -40,7 +40,7 @@ _LINE_ELEMENTS = 16
 _INTERLEAVED_GROUP, _PLANAR_GROUP = 32, 4
 # Winners are few if the map has this many elements for each.
 _SPARSE = 4
-_CACHED_PIXELS = 1 << 12
+_CACHED_ELEMENTS = 1 << 17
 
 
 class Plane(NamedTuple):
@@ -124,7 +124,8 @@ def _add_at_winners(
     groups, pixels = (channels + group - 1) // group, height * width
     strides = gradient.strides[1], pixel_stride(gradient)
     # At a scale of 0 the boxes keep their order, which saves sorting them.
-    scale = height / _lowest_bottom(rois) if pixels > _CACHED_PIXELS else 0.0
+    stays_cached = minimum(channels, _INTERLEAVED_GROUP) * pixels <= _CACHED_ELEMENTS
+    scale = 0.0 if stays_cached else height / _lowest_bottom(rois)
     order = sort_boxes(task, Scene(rois, (Level(gradient, scale),), 1, None, CORNER))
     stage = scratch(task, gradient.dtype, group * pixels if staged else 0)
     fill(stage, group * pixels if staged and is_sparse else 0, 0)
