@@ -33,7 +33,9 @@ def _pooling(options: Options, name: str, through: Callable[..., None], dtypes: 
         through(entry, features, rois, *outputs)
         return outputs[0]
 
-    return _trial(call, partial(getattr(visops, name), features, rois, 7), buffers, features, rois)
+    # A second buffer is for an argmax, which our function finds only in training.
+    maps = features.detach().requires_grad_(len(dtypes) > 1)
+    return _trial(call, lambda: getattr(visops, name)(maps, rois, 7).detach(), buffers, features, rois)
 
 
 def _align(entry: Callable[..., None], *tensors: Tensor) -> None:

@@ -182,6 +182,23 @@ def test_the_values_are_the_same_without_a_gradient(channels, layout, backend, d
     assert op.roi_pool(features, rois, (3, 3), 1.0, False)[1].equal(argmax)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("step", [1, 2], ids=["dense", "strided"])
+@pytest.mark.parametrize("width", [16, 17, 70])
+def test_a_single_channel_is_read_along_its_rows(width, step, dtype, guards):
+    features = torch.randn(2, 1, 12, width * step).to(dtype) - 2
+    features.view(-1)[torch.randperm(features.numel())[:9]] = torch.tensor([nan, inf, -inf], dtype=dtype).repeat(3)
+    features = guards.around(features)[..., ::step]
+    edges = boxes(
+        [0, -9, -9, 5, 4], [1, width - 3, 9, width + 9, 30], [0, 2, 20, 9, 30], [1, -9, 2, -3, 8], [0, 5, 5, 1, 1]
+    )
+    rois = torch.cat([random_rois(40, 2, 12, width).float(), edges.float()])
+    for bins in ("caffe", "mmcv"):
+        with visops.backend("reference"):
+            want = visops.roi_pool(features, rois, (3, 5), bins=bins)
+        assert_close(visops.roi_pool(features, rois, (3, 5), bins=bins), want, tolerance=0)
+
+
 def test_a_program_that_was_exported_for_inference_can_be_trained():
     features, rois, module = torch.randn(2, 3, 9, 11), random_rois(6, 2, 9, 11).float(), visops.RoIPool(3)
     exported = torch.export.export(module, (features, rois)).module()

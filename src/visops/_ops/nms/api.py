@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._runtime.checks import as_float, as_int, check_shape, check_tensor
 from ..._runtime.dispatch.eager import has_values, is_plain
-from ..._runtime.dispatch.lengths import trim
+from ..._runtime.dispatch.lengths import trim, trim_plain
 from ..._runtime.dispatch.precision import call_as_given, side_by_side
 from ..._runtime.torch_internals import break_graph, has_dual_level
 from . import op
@@ -154,9 +154,9 @@ def _nms(
         as_float("nms", "score_threshold", score_threshold),
         as_int("nms", "max_num", max_num),
     )
-    if _needs_only_values(boxes, scores):
-        dets, padded = op.nms_detections(boxes, scores, labels, *settings)
-        dets, indices = trim("nms", padded, dets, padded)
+    if _needs_only_values(boxes, scores, labels):
+        dets, padded = op.nms_detections.run_plain(boxes, scores, labels, *settings)
+        dets, indices = trim_plain(padded, dets, padded)
         return dets, indices
     padded = op.nms(boxes, scores, labels, *settings)
     (indices,) = trim("nms", padded, padded)
@@ -217,11 +217,11 @@ def _detections(boxes: Tensor, kept_scores: Tensor, indices: Tensor) -> Tensor:
     return side_by_side(boxes.index_select(0, indices), kept_scores.unsqueeze(1))
 
 
-def _needs_only_values(boxes: Tensor, scores: Tensor) -> bool:
+def _needs_only_values(boxes: Tensor, scores: Tensor, labels: Tensor | None) -> bool:
     """Whether a CPU kernel may gather the result. PyTorch's calls take longer than suppressing hundreds of boxes."""
-    if not is_plain([boxes, scores]) or has_dual_level() or boxes.requires_grad or scores.requires_grad:
+    if not is_plain((boxes, scores) if labels is None else (boxes, scores, labels)) or has_dual_level():
         return False
-    return boxes.is_cpu and scores.is_cpu
+    return boxes.is_cpu and not boxes.requires_grad and not scores.requires_grad
 
 
 def _as_tensor(array: Tensor | np.ndarray) -> Tensor:

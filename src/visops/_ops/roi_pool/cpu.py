@@ -7,7 +7,7 @@ from torch import Tensor
 from ..._engines.roi.cpu.blending import Grid, cell, put
 from ..._engines.roi.cpu.boxes import Level, Scene, check_flag, clamped, scaled, scene_of
 from ..._engines.roi.cpu.parts import Division, depth_of, divide, part_of
-from ..._engines.roi.cpu.reading import Pixels, new_slab, read_box, row_of, shifted
+from ..._engines.roi.cpu.reading import Pixels, flat, new_slab, read_box, row_of, shifted, widened
 from ..._engines.roi.cpu.taps import Axis, Box, Sampling, new_boxes, reach, set_tap
 from ..._engines.roi.cpu.winners import Deposit, Plane, add_at_winners
 from ..._engines.roi.cpu.writing import close_rows, fill_box, new_writer, open_rows, prepare_streaming
@@ -15,6 +15,7 @@ from ..._runtime.cpu.language import (
     Lanes,
     Launch,
     Pair,
+    Room,
     Scalar,
     Task,
     Vector,
@@ -24,13 +25,17 @@ from ..._runtime.cpu.language import (
     floor,
     inline,
     kernel,
+    lanes_for,
     load,
     mask_bits,
     maximum,
     minimum,
+    new_room,
     noinline,
+    reserve,
     retyped,
     splat,
+    store,
     uint64,
     where,
 )
@@ -60,7 +65,9 @@ def _launch(call: Call, output: Tensor, argmax: Tensor | None = None) -> Launch:
     sampling = Sampling(_list_cells, int(call.caffe_bins))
     division, items, threads = divide(scene, output, registers=4, padded=True)
     streams = prepare_streaming(output) if argmax is None else prepare_streaming(output, argmax)
-    launch = _largest_pixels(items, output, argmax, scene, sampling, division, streams, threads=threads)
+    # A single channel's vectors run along the rows, unless the winners' places are wanted.
+    along = lanes_for(output.dtype) if division.lanes.count == 1 and argmax is None else None
+    launch = _largest_pixels(items, output, argmax, scene, sampling, division, along, streams, threads=threads)
     check_flag("roi_pool", launch, scene)
     return launch
 
@@ -113,11 +120,12 @@ def _largest_pixels(
     scene: Scene,
     sampling: Sampling,
     division: Division,
+    along: Lanes | None,
     streams: bool,
 ) -> None:
     height, channels, lanes = output.shape[2], depth_of(division), division.lanes
     boxes = new_boxes(task, scene, sampling, output)
-    slab = new_slab(task, boxes)
+    slab, strips = new_slab(task, boxes), new_room(task, lanes.dtype)
     values, places = new_writer(task, output, division, streams), new_writer(task, argmax, division, streams)
     for item in task:
         part = part_of(division, item, scene)
@@ -129,16 +137,9 @@ def _largest_pixels(
                 continue
             box, pixels = read_box(task, slab, boxes, i, part, lanes)
             for top in range(0, height, values.rows):
-                rows = top, minimum(top + values.rows, height)
-                _fill_rows(
-                    open_rows(values, row, part, top),
-                    open_rows(places, row, part, top),
-                    rows,
-                    box,
-                    pixels,
-                    channels,
-                    lanes,
-                )
+                bins, rows = open_rows(values, row, part, top), (top, minimum(top + values.rows, height))
+                if not _fill_by_strips(task, bins, rows, box, pixels, strips, lanes, along):
+                    _fill_rows(bins, open_rows(places, row, part, top), rows, box, pixels, channels, lanes)
                 close_rows(values, row, part, top)
                 close_rows(places, row, part, top)
 
@@ -165,6 +166,27 @@ def _fill_rows(
                         best, place = _first_nan(shifted(pixels, channel), cells, width, best, place)
                     put(cell(places, i, j) + channel, place, places.streams)
                 put(cell(values, i, j) + channel, best, values.streams)
+
+
+@inline
+def _fill_by_strips(
+    task: Task, values: Grid, rows: Pair, box: Box, pixels: Pixels, strips: Room, lanes: Lanes, along: Lanes | None
+) -> bool:
+    """Find each column's largest value in a row of bins, and then each bin's. Tell whether the map suits that."""
+    if along is None:
+        return False
+    if pixels.column_stride != 1 or box.columns.length < along.count:
+        return False
+    left, count = widened(box, along.count)
+    strip = reserve(task, strips, count) + -left
+    for i in range(rows[0], rows[1]):
+        for block in range(0, count, along.count):
+            x = left + minimum(block, count - along.count)
+            store(strip + x, _largest(pixels, (_span(box.rows, i), (x, x + 1)), along))
+        for j in range(box.columns.lists):
+            columns = _span(box.columns, j) if box.window.top < box.window.bottom else (0, 0)
+            store(cell(values, i, j), _largest(flat(strip, 0, 1), ((0, 1), columns), lanes))
+    return True
 
 
 @inline

@@ -47,15 +47,16 @@ class Operator:
         self.name, self.schema, self.describe, self.traits = schema.name, schema, describe, traits
         self.implementations = Implementations(schema, source, traits.check_values)
         runner = Runner(describe, self.implementations)
-        self._run, self.into = runner.run, runner.into
+        # Both go around autograd, for a caller that knows the call to be plain.
+        self.run_plain, self.into = runner.run, runner.into
         self.derivatives = Derivatives(schema, self, traits.saves, traits.constants, traits.detached, traits.linear_in)
-        self.overload = register(schema, describe, self._run, self._autograd_kernel, traits.folds, traits.autocast)
+        self.overload = register(schema, describe, self.run_plain, self._autograd_kernel, traits.folds, traits.autocast)
         self._flop_formula: Callable[[Call], int] | None = None
         OPERATORS[self.name] = self
 
     def __call__(self, *args: Any) -> Any:
         if is_plain(self.schema.tensors(args)):
-            return self.derivatives.record(self._run, args, has_dual_level())
+            return self.derivatives.record(self.run_plain, args, has_dual_level())
         self.schema.check_tensors(args)
         if onnx.is_exporting():
             return self._translate(args)
@@ -81,7 +82,7 @@ class Operator:
 
     def _autograd_kernel(self, keys: Any, *args: Any) -> Any:
         if is_plain(self.schema.tensors(args)):
-            return self.derivatives.record(self._run, args, torch_internals.is_forward_mode_enabled())
+            return self.derivatives.record(self.run_plain, args, torch_internals.is_forward_mode_enabled())
         # A graph that already holds the operator, such as an ExportedProgram, gets here when the exporter retraces it.
         if onnx.is_exporting() and torch_internals.is_making_fx():
             return self._translate(args)
