@@ -1,16 +1,21 @@
 """The benchmark runs, on tiny sizes, and notices a wrong result."""
 
+import itertools
 import re
 import shutil
 
 import pytest
 
 import visops
+from benchmarks import results, summary
 from benchmarks.__main__ import PAGE, main
+from benchmarks.measure import Effort, interleaved
+from benchmarks.workload import Options
 
 from .tiers import slow
 
 pytestmark = slow
+DATA = PAGE.with_suffix(".json")
 
 
 def _tables(page):
@@ -25,25 +30,52 @@ def _on_the_reference(monkeypatch):
 
 @pytest.fixture
 def page(tmp_path):
-    return shutil.copy(PAGE, tmp_path / "benchmarks.md")
+    shutil.copy(DATA, tmp_path)
+    return shutil.copy(PAGE, tmp_path / PAGE.name)
 
 
 @pytest.mark.parametrize(
-    ("section", "filters", "names"),
+    ("section", "filters"),
     [
-        ("operators", [], {"operators", "one thread"}),
-        ("growth", [], {"growth"}),
-        ("startup", ["tin_shift, 8x8"], {"startup"}),
-        ("sweep", ["nms: 100 scattered"], {"sweep"}),
-        ("models", [], {"models"}),
+        ("operators", []),
+        ("one_thread", []),
+        ("growth", []),
+        ("startup", ["tin_shift, 8x8"]),
+        ("sweep", ["nms: 100 scattered"]),
+        ("models", []),
     ],
 )
-def test_a_section_rewrites_only_its_own_tables(section, filters, names, page):
+def test_a_section_rewrites_only_its_own_records(section, filters, page):
     main(["--tiny", "--section", section, "--docs", str(page), *filters])
-    before, after = _tables(PAGE), _tables(page)
-    assert {name for name in before if after[name] != before[name]} == names
-    assert all(after[name].count("\n|") > 2 for name in names)
-    assert page.with_name("speedups.png").exists() == (section == "operators")
+    before, after = results.load(DATA), results.load(page.with_suffix(".json"))
+    assert [name for name in before if after[name] != before[name]] == [section]
+    assert after[section]["records"] and "Tiny sizes" in _tables(page)["summary"]
+    assert page.with_name("speedups.png").exists()
+
+
+def test_the_parts_of_each_launch_are_timed(page):
+    with visops.backend("numba"):
+        main(["--section", "parts", "--docs", str(page), "tin_shift, 6x8"])
+    for record in results.load(page.with_suffix(".json"))["parts"]["records"]:
+        (launch,) = record["launches"]
+        assert launch["items"] > 1 and 0 < launch["largest_ms"] <= launch["ms"]
+
+
+def test_the_tables_are_those_of_the_data_file():
+    saved = results.load(DATA)
+    assert {name: text.strip() for name, text in _tables(PAGE).items()} == summary.tables(saved)
+    assert _tables(PAGE.parents[1] / "README.md")["headline"].strip() == summary.headline(saved)
+
+
+def test_the_data_file_can_be_shown(capsys):
+    main(["--show"])
+    assert "| roi_align, C4 head | NCHW |" in capsys.readouterr().out
+
+
+def test_a_slow_contender_gets_three_turns_on_its_own_clock():
+    ticks = itertools.count()
+    times = interleaved({"peer": lambda: None}, Options(), Effort(0, 0), {"peer": lambda: next(ticks)})
+    assert times == {"peer": [1000] * 3}
 
 
 def test_a_wrong_result_stops_the_run(monkeypatch):

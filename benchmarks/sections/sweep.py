@@ -37,7 +37,7 @@ def points(options: Options, build: str) -> Iterator[Record]:
         trial = workload.trial(options)
         trial = replace(trial, peers=trial.peers[:1])
         (peer,) = warm_up_and_check(workload, trial, options)
-        times = interleaved({**trial.ours, peer: peer.call}, options, Effort(0.02, 0.04))
+        times = interleaved({**trial.ours, peer: peer.call}, options, Effort(0.07, 0.1))
         operator, shape = workload.name.split(": ")
         ours = {layout: times[layout] for layout in trial.ours}
         yield {"operator": operator, "build": build, "shape": shape, "ms": ours, "peer_ms": times[peer]}
