@@ -18,17 +18,17 @@ from ..tiers import slow
 
 pytestmark = slow
 
-TWO_STAGE = {"nms", "roi_align", "roi_align_backward"}
+TWO_STAGE = {"nms_detections", "roi_align", "roi_align_backward"}
 DEFORMABLE = {"deform_conv2d", "deform_conv2d_backward_input", "deform_conv2d_backward_weight"}
 # Each config, and the operators that it must reach.
 DETECTORS = {
     "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py": TWO_STAGE,
     "mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py": TWO_STAGE,
-    "retinanet/retinanet_r50_fpn_1x_coco.py": {"nms"},
-    "guided_anchoring/ga-retinanet_r50_fpn_1x_coco.py": {"nms", "masked_conv2d"} | DEFORMABLE,
+    "retinanet/retinanet_r50_fpn_1x_coco.py": {"nms_detections"},
+    "guided_anchoring/ga-retinanet_r50_fpn_1x_coco.py": {"nms_detections", "masked_conv2d"} | DEFORMABLE,
     "dcn/faster-rcnn_r50-dconv-c3-c5_fpn_1x_coco.py": TWO_STAGE | DEFORMABLE,
     "dcnv2/faster-rcnn_r50-mdconv-c3-c5_fpn_1x_coco.py": TWO_STAGE | DEFORMABLE,
-    "rtmdet/rtmdet_tiny_8xb32-300e_coco.py": {"nms"},
+    "rtmdet/rtmdet_tiny_8xb32-300e_coco.py": {"nms_detections"},
 }
 
 
