@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._runtime.checks import as_float, as_int, check_shape, check_tensor
 from ..._runtime.dispatch.eager import has_values, is_plain
-from ..._runtime.dispatch.lengths import trim, trim_plain
+from ..._runtime.dispatch.lengths import count_of, trim
 from ..._runtime.dispatch.precision import call_as_given, side_by_side
 from ..._runtime.torch_internals import break_graph, has_dual_level
 from . import op
@@ -156,8 +156,8 @@ def _nms(
     )
     if _needs_only_values(boxes, scores, labels):
         dets, padded = op.nms_detections.run_plain(boxes, scores, labels, *settings)
-        dets, indices = trim_plain(padded, dets, padded)
-        return dets, indices
+        count = count_of(padded)
+        return dets.narrow_copy(0, 0, count), padded.narrow_copy(0, 0, count)
     padded = op.nms(boxes, scores, labels, *settings)
     (indices,) = trim("nms", padded, padded)
     return _detections(boxes, scores.index_select(0, indices), indices), indices

@@ -24,18 +24,19 @@ def trim(op: str, length: Tensor, *padded: Tensor) -> list[Tensor]:
         length: A count with no dimensions, or the indices.
     """
     if is_plain([length, *padded]) and length.is_cpu:
-        return trim_plain(length, *padded)
+        count = count_of(length)
+        # narrow_copy has no derivative in PyTorch 2.11.
+        return [tensor.narrow(0, 0, count).clone() for tensor in padded]
     _check_sizes_may_vary(op, length)
     exists = torch.arange(padded[0].shape[0], device=length.device) < length if length.dim() == 0 else length >= 0
     rows = exists.nonzero()[:, 0]
     return [tensor.index_select(0, rows) for tensor in padded]
 
 
-def trim_plain(length: Tensor, *padded: Tensor) -> list[Tensor]:
-    """`trim` in a plain call on the CPU."""
+def count_of(length: Tensor) -> int:
+    """The rows before the padding, in a plain call on the CPU."""
     # PyTorch's comparison and sum take longer than suppressing a hundred boxes.
-    count = int(length if length.dim() == 0 else np.count_nonzero(length.numpy() >= 0))
-    return [tensor.narrow_copy(0, 0, count) for tensor in padded]
+    return int(length if length.dim() == 0 else np.count_nonzero(length.numpy() >= 0))
 
 
 def _check_sizes_may_vary(op: str, tensor: Tensor) -> None:
