@@ -152,13 +152,6 @@ def _double(task, to, source):
         to[item] = 2 * source[item]
 
 
-def _recorded(function, *values):
-    token = recording.current.set(noted := recording.Recording(values))
-    function(*values)
-    recording.current.reset(token)
-    return noted.repeater()
-
-
 def test_a_recording_repeats_launches_with_fresh_workspaces(guards):
     def quadruple(to, source):
         between = workspace(TensorSpec(source.shape, source.dtype))
@@ -166,7 +159,7 @@ def test_a_recording_repeats_launches_with_fresh_workspaces(guards):
         _double(len(to), to, between)
 
     first, source, got = torch.empty(9), torch.randn(9), torch.empty(9)
-    assert not _recorded(quadruple, first, torch.ones(9))([got, source])
+    assert not recording.record(quadruple, [first, torch.ones(9)])([got, source])
     assert got.equal(4 * source) and first.equal(torch.full((9,), 4.0))
 
 
@@ -175,4 +168,4 @@ def test_a_launch_that_reads_a_copy_is_not_repeated():
         _double(len(to), to, source + 1)
         _double(len(to), workspace(TensorSpec(source.shape, source.dtype)), to)
 
-    assert _recorded(of_a_copy, torch.empty(9), torch.ones(9)) is None
+    assert recording.record(of_a_copy, [torch.empty(9), torch.ones(9)]) is None

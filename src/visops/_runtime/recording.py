@@ -39,6 +39,16 @@ class Recording:
 current: ContextVar[Recording | None] = ContextVar("visops_recording", default=None)
 
 
+def record(function: Callable[..., object], values: Sequence[Any]) -> Step | None:
+    """Run a function, and return its repeater if it has one."""
+    token = current.set(noted := Recording(values))
+    try:
+        function(*values)
+    finally:
+        current.reset(token)
+    return noted.repeater()
+
+
 def workspace(spec: TensorSpec) -> Tensor:
     """An uninitialised CPU tensor that one launch fills for the next."""
     tensor = memory.allocate(spec, _CPU)

@@ -55,17 +55,17 @@ class Plan:
     def _fill(self, kernel: Filler, values: Sequence[Any]) -> None:
         circumstances = kernel, torch.get_num_threads()
         repeat = self._repeaters.get(circumstances)
-        # Only the back end's function knows what a flag means, so it runs again to raise the error.
-        if repeat is not None and not repeat(values):
-            return
-        if circumstances not in self._repeaters:
+        if repeat is not None:
+            # Only the back end's function knows what a flag means, so it runs again to raise the error.
+            if repeat(values):
+                kernel(*values)
+        elif circumstances in self._repeaters:
+            self._repeaters[circumstances] = recording.record(kernel, values) or _leave_to_the_function
+        elif kernel(*values) is not None:
             # Many shapes come only once, so the recording waits for the second call.
-            if kernel(*values) is not None:
-                self._repeaters[circumstances] = None
-            return
-        token = recording.current.set(noted := recording.Recording(values))
-        try:
-            kernel(*values)
-        finally:
-            recording.current.reset(token)
-        self._repeaters[circumstances] = noted.repeater()
+            self._repeaters[circumstances] = None
+
+
+def _leave_to_the_function(values: Sequence[Any]) -> bool:
+    """The repeater of a call that cannot be repeated, which saves recording it each time."""
+    return True
