@@ -11,7 +11,8 @@ from torch import Tensor
 
 from ..._runtime.dispatch.onnx import map_rows, node, size_from
 from .boxes import COORDINATE_LIMIT, geometry_dtype
-from .reference import Axis, Band, ScaledBoxes, align_axes
+from .reference.align import align_axes
+from .reference.geometry import Axis, Band, ScaledBoxes
 
 # The index that `take` reads as zero.
 NOTHING = -1
@@ -138,4 +139,4 @@ def _align_node(features: Tensor, boxes: Tensor, bins: Sequence[int], sampling_r
 
 def _columns(boxes: Tensor) -> ScaledBoxes:
     images, *corners = (boxes[:, column] for column in range(5))
-    return ScaledBoxes(torch.arange(boxes.shape[0], device=boxes.device), images.long(), *corners)
+    return ScaledBoxes(torch.ones_like(images, dtype=torch.bool), images.long(), *corners)

@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from ..._engines.roi import onnx as sampling
-from ..._engines.roi.reference import ScaledBoxes
+from ..._engines.roi.reference.geometry import ScaledBoxes
 from ..._runtime.dispatch.schema import Call
 from .reference import band, box_axes
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..._engines.roi import reference as sampling
-from ..._engines.roi.reference import Axis, Band, ScaledBoxes, outer, scale_boxes, weigh
+from ..._engines.roi.reference import separable
+from ..._engines.roi.reference.geometry import Axis, Band, ScaledBoxes, as_float32, outer, scale_boxes, weigh
+from ..._engines.roi.reference.tiles import tiles
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
 
@@ -29,14 +30,14 @@ def prroi_pool(call: Call) -> None:
     features = call.features
     boxes = scale_boxes("prroi_pool", features, call.rois, call.spatial_scale)
     call.output.fill_(torch.nan)
-    sampling.pool(call.output, features, boxes, *box_axes(boxes, call.output_size, features), band)
+    separable.pool(call.output, features, boxes, *box_axes(boxes, call.output_size, features), band)
 
 
 def prroi_pool_backward(call: Call) -> None:
     grad_features = call.output
     boxes = scale_boxes("prroi_pool", grad_features, call.rois, call.spatial_scale)
     y, x = box_axes(boxes, call.grad_output.shape[2:], grad_features)
-    sampling.spread(grad_features, call.grad_output, boxes, y, x, band, accumulate=call.accumulate)
+    separable.spread(grad_features, call.grad_output, boxes, y, x, band, accumulate=call.accumulate)
 
 
 def prroi_pool_backward_rois(call: Call) -> None:
@@ -44,7 +45,7 @@ def prroi_pool_backward_rois(call: Call) -> None:
     boxes = scale_boxes("prroi_pool", features, call.rois, call.spatial_scale)
     y, x = box_axes(boxes, call.grad_output.shape[2:], features)
     total = boxes.x1.new_zeros(call.rois.shape)
-    for tile in sampling.tiles(boxes, y, x, features.shape[1]):
+    for tile in tiles(boxes, y, x, features.shape[1]):
         if not tile.on_map:
             continue
         rows, columns = _tents(tile.y), _tents(tile.x)
@@ -58,7 +59,7 @@ def prroi_pool_backward_rois(call: Call) -> None:
             outer(rows.by_end, columns.weights),
         )
         total[tile.rows, 1:] += torch.stack([weigh(slope, by_weight).flatten(1).sum(dim=1) for slope in slopes], dim=1)
-    call.output.copy_(total * sampling.as_float32(call.spatial_scale))
+    call.output.copy_(total * as_float32(call.spatial_scale))
 
 
 def box_axes(boxes: ScaledBoxes, bins: Sequence[int], feature_map: Tensor) -> tuple[Axis, Axis]:

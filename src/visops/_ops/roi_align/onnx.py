@@ -2,7 +2,8 @@ import torch
 from torch import Tensor
 
 from ..._engines.roi import onnx as sampling
-from ..._engines.roi.reference import Axis, Band, ScaledBoxes, align_axes, align_samples, neighbours
+from ..._engines.roi.reference.align import align_axes, align_samples, neighbours
+from ..._engines.roi.reference.geometry import Axis, Band, ScaledBoxes
 from ..._runtime.dispatch.schema import Call
 
 

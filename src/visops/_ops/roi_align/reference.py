@@ -4,8 +4,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ..._engines.roi import reference as sampling
-from ..._engines.roi.reference import Samples, align_axes, align_band, align_samples, corners, scale_boxes
+from ..._engines.roi.reference import separable
+from ..._engines.roi.reference.align import Samples, align_axes, align_band, align_samples, corners
+from ..._engines.roi.reference.geometry import outer, patch_index, scale_boxes, store, weigh
+from ..._engines.roi.reference.tiles import tiles, winner_blocks
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
 
@@ -16,7 +18,7 @@ def roi_align(call: Call) -> None:
     y, x = align_axes(boxes, call.output_size, input, call.aligned)
     call.output.fill_(torch.nan)
     band = partial(align_band, sampling_ratio=call.sampling_ratio)
-    sampling.pool(call.output, input, boxes, y, x, band, call.sampling_ratio)
+    separable.pool(call.output, input, boxes, y, x, band, call.sampling_ratio)
 
 
 def roi_align_backward(call: Call) -> None:
@@ -24,7 +26,7 @@ def roi_align_backward(call: Call) -> None:
     boxes = scale_boxes("roi_align", grad_input, call.rois, call.spatial_scale)
     y, x = align_axes(boxes, call.grad_output.shape[2:], grad_input, call.aligned)
     band = partial(align_band, sampling_ratio=call.sampling_ratio)
-    sampling.spread(grad_input, call.grad_output, boxes, y, x, band, call.sampling_ratio, call.accumulate)
+    separable.spread(grad_input, call.grad_output, boxes, y, x, band, call.sampling_ratio, call.accumulate)
 
 
 def roi_align_max(call: Call) -> None:
@@ -34,7 +36,7 @@ def roi_align_max(call: Call) -> None:
     call.output.fill_(torch.nan)
     call.winner_y.fill_(-1)
     call.winner_x.fill_(-1)
-    for tile in sampling.tiles(boxes, y, x, input.shape[1], call.sampling_ratio, visits_samples=True):
+    for tile in tiles(boxes, y, x, input.shape[1], call.sampling_ratio, visits_samples=True):
         # Off the map all samples are 0, so the first wins.
         ys, xs = (align_samples(axis, call.sampling_ratio, first_only=not tile.on_map) for axis in (tile.y, tile.x))
         results = _largest_samples(input[:, tile.channels], tile.images, ys, xs)
@@ -46,10 +48,10 @@ def roi_align_max_backward(call: Call) -> None:
     grad_input = call.output
     boxes = scale_boxes("roi_align", grad_input, call.rois, 1.0)
     total = grad_input.new_zeros(grad_input.shape, dtype=sum_dtype(grad_input.dtype))
-    for place, images, channels in sampling.winner_blocks(boxes, call.grad_output.shape):
+    for place, images, channels in winner_blocks(boxes, call.grad_output.shape):
         for y, x, weight in _winner_corners(call.winner_y[place], call.winner_x[place], total):
-            total.index_put_((images, channels, y, x), sampling.weigh(weight, call.grad_output[place]), accumulate=True)
-    sampling.store(grad_input, total, call.accumulate)
+            total.index_put_((images, channels, y, x), weigh(weight, call.grad_output[place]), accumulate=True)
+    store(grad_input, total, call.accumulate)
 
 
 def read_winners(input: Tensor, rois: Tensor, winner_y: Tensor, winner_x: Tensor) -> Tensor:
@@ -57,18 +59,17 @@ def read_winners(input: Tensor, rois: Tensor, winner_y: Tensor, winner_x: Tensor
     images = rois[:, 0].nan_to_num().long().clamp(0, input.shape[0] - 1)[:, None, None, None]
     channels = torch.arange(input.shape[1], device=input.device)[:, None, None]
     first, *others = (
-        sampling.weigh(weight, input[images, channels, y, x])
-        for y, x, weight in _winner_corners(winner_y, winner_x, input)
+        weigh(weight, input[images, channels, y, x]) for y, x, weight in _winner_corners(winner_y, winner_x, input)
     )
     return sum(others, first).to(input.dtype)
 
 
 def _largest_samples(input: Tensor, images: Tensor, ys: Samples, xs: Samples) -> tuple[Tensor, Tensor, Tensor]:
     """Each bin's largest sample and its coordinates, as ``(boxes, Ph, Pw, C)``."""
-    images, y, x = sampling.patch_index(images, ys.positions, xs.positions)
-    exists = sampling.outer(ys.exists, xs.exists)
+    images, y, x = patch_index(images, ys.positions, xs.positions)
+    exists = outer(ys.exists, xs.exists)
     first, *others = (
-        sampling.weigh(weight[..., None], input.permute(0, 2, 3, 1)[images, pixel_y, pixel_x])
+        weigh(weight[..., None], input.permute(0, 2, 3, 1)[images, pixel_y, pixel_x])
         for pixel_y, pixel_x, weight in corners(y, x, input)
     )
     best, place = sum(others, first).where(exists[..., None], -torch.inf).flatten(3, 4).max(dim=3)

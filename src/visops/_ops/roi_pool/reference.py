@@ -1,8 +1,8 @@
 import torch
 from torch import Tensor
 
-from ..._engines.roi import reference as sampling
-from ..._engines.roi.reference import Axis, scale_boxes
+from ..._engines.roi.reference.geometry import Axis, patch_index, scale_boxes, store
+from ..._engines.roi.reference.tiles import tiles, winner_blocks
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
 from .checks import check_argmax
@@ -25,7 +25,7 @@ def _pool(call: Call, argmax: Tensor | None) -> None:
     output.fill_(torch.nan)
     if argmax is not None:
         argmax.fill_(-1)
-    for tile in sampling.tiles(boxes, y, x, channels):
+    for tile in tiles(boxes, y, x, channels):
         if not tile.on_map:
             output[tile.place] = 0
             continue
@@ -34,7 +34,7 @@ def _pool(call: Call, argmax: Tensor | None) -> None:
         filled = has_rows[:, :, None, None] & has_columns[:, None, :, None]
         output[tile.place] = largest.where(filled, 0).permute(0, 3, 1, 2)
         if argmax is not None:
-            _, ys, xs = sampling.patch_index(tile.images, rows, columns)
+            _, ys, xs = patch_index(tile.images, rows, columns)
             pixel = (ys * width + xs).flatten(3, 4).gather(3, place)
             argmax[tile.place] = pixel.where(filled, -1).permute(0, 3, 1, 2).to(argmax.dtype)
 
@@ -44,14 +44,14 @@ def roi_pool_backward(call: Call) -> None:
     batch, channels, height, width = grad_input.shape
     boxes = scale_boxes("roi_pool", grad_input, call.rois, 1.0)
     total = grad_input.new_zeros((batch, channels, height * width), dtype=sum_dtype(grad_input.dtype))
-    for place, images, planes in sampling.winner_blocks(boxes, call.grad_output.shape):
+    for place, images, planes in winner_blocks(boxes, call.grad_output.shape):
         pixel = call.argmax[place].long()
         if pixel.is_cpu:
             check_argmax(pixel, height * width)
         won = (pixel >= 0) & (pixel < height * width)
         shares = call.grad_output[place].to(total.dtype).where(won, 0)
         total.index_put_((images, planes, pixel.where(won, 0)), shares, accumulate=True)
-    sampling.store(grad_input, total.view(grad_input.shape), call.accumulate)
+    store(grad_input, total.view(grad_input.shape), call.accumulate)
 
 
 def read_argmax(input: Tensor, rois: Tensor, argmax: Tensor) -> Tensor:
@@ -80,6 +80,8 @@ def cells(axis: Axis, caffe_bins: bool) -> tuple[Tensor, Tensor]:
     else:
         first, stop = (number * size + start).floor(), ((number + 1) * size + start).ceil()
     first, stop = first.clamp(0, axis.length).long(), stop.clamp(0, axis.length).long()
-    steps = torch.arange(sampling.room_for(stop - first), device=first.device)
+    # Far from a box's start, rounding moves a bin's edges by up to 0.4% of its size.
+    room = axis.room_for(lambda: stop - first, lambda longest: min(1.01 * longest + 3, axis.length))
+    steps = torch.arange(room, device=first.device)
     pixels = torch.minimum(first[..., None] + steps, stop[..., None] - 1).clamp(0, axis.length - 1)
     return pixels, (stop > first) & (axis.extent[:, None] > 0)
