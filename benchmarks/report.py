@@ -53,14 +53,21 @@ def rewrite(page: Path, name: str, text: str) -> None:
 def _hardware(options: Options) -> str:
     if options.device == "cuda":
         return "Triton's interpreter" if options.interpreted else torch.cuda.get_device_name()
+    return processor()
+
+
+def processor() -> str:
     description = Path("/proc/cpuinfo")
     names = re.findall(r"model name\s*: (.*)", description.read_text()) if description.exists() else []
     return f"{names[0] if names else platform.machine()} ({torch.backends.cpu.get_cpu_capability()})"
 
 
+def versions(*packages: str) -> str:
+    return ", ".join(f"{name} {found.version}" for name in packages for found in metadata.distributions(name=name))
+
+
 def machine(options: Options) -> str:
     on_cpu, threads = options.device == "cpu", torch.get_num_threads()
     packages = ["torch", "torchvision", *(["numba", "onnxruntime", "openvino"] if on_cpu else ["triton"])]
-    versions = [f"{name} {found.version}" for name in packages for found in metadata.distributions(name=name)]
     count = f", {threads} thread{'s' * (threads > 1)}" if on_cpu else ""
-    return f"{_hardware(options)}{count}; {', '.join(versions)}.{' Tiny sizes: the times mean nothing.' * options.tiny}"
+    return f"{_hardware(options)}{count}; {versions(*packages)}.{' Tiny sizes: the times mean nothing.' * options.tiny}"

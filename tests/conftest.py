@@ -10,6 +10,7 @@ from visops._families import FAMILIES
 from visops._runtime import memory
 from visops._runtime.dispatch import backends
 
+from .discovery import forget_plans
 from .guards import Guards
 
 # Workers and subprocesses inherit this. Idle threads that spin would take the cores from other tests.
@@ -86,6 +87,8 @@ def _run_on(name):
         from .gpu.interpreter import speed_up
 
         speed_up()
+    if name == "triton":
+        forget_plans()
     with visops.backend(name):
         yield name
 

@@ -6,6 +6,7 @@ import importlib
 import pkgutil
 
 from visops._families import FAMILIES
+from visops._runtime.dispatch.operator import OPERATORS
 
 
 @functools.cache
@@ -37,3 +38,9 @@ def families_with(backend):
 
 def with_kernels(entries, backend="numba"):
     return [entry for entry in entries if FAMILIES[entry.family].has(backend)]
+
+
+def forget_plans():
+    """A recorded call would keep the tiles, launchers and checks that an earlier test patched, or did not."""
+    for op in OPERATORS.values():
+        op.run_plain.__self__._plans.clear()

@@ -30,6 +30,7 @@ class Case:
     fixed: tuple[str, ...] = ()  # Those that describe the others, and so never change.
     odd_inputs: Callable[[dict], dict] = lambda inputs: {}  # Named changes to the inputs, for an exported graph.
     quick: bool = False  # The quick tier takes a function's first case, and these.
+    loads_widely: bool = True  # As a real layer in channels-last, its GPU kernels load vectors.
     family: str = ""
 
     def inputs(self, dtype=torch.float32, device="cpu", channels_last=False):

@@ -1,9 +1,13 @@
 """A case as a program to compile or export, with the sizes that may change between its runs."""
 
+import functools
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
+
+import visops
 
 from ..discovery import collect
 from ..tiers import full
@@ -106,6 +110,17 @@ class OperatorCalls(TorchDispatchMode):
         if func.namespace == "visops":
             self.calls.append((func._opname, args))
         return func(*args, **kwargs or {})
+
+
+@functools.cache
+def operator_calls(channels_last):
+    """One call of each operator. The last case to make it wins."""
+    with visops.backend("reference"), OperatorCalls() as recorder:
+        for case in CASES:
+            case.run(case.inputs(channels_last=channels_last))
+        for call in collect("OTHER_CALLS"):
+            call()
+    return dict(recorder.calls)
 
 
 def differentiable(case, inputs, names):

@@ -1,25 +1,11 @@
 """`torch.library.opcheck` passes for every registered operator, on the calls that the cases really make."""
 
-import functools
-
 import pytest
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ..discovery import collect
 from ..tiers import quick_on
-from .programs import CASES, OperatorCalls, registered_operators
-
-
-@functools.cache
-def _calls(channels_last):
-    """One call of each operator. The last case to make it wins."""
-    with OperatorCalls() as recorder:
-        for case in CASES:
-            case.run(case.inputs(channels_last=channels_last))
-        for call in collect("OTHER_CALLS"):
-            call()
-    return dict(recorder.calls)
+from .programs import operator_calls, registered_operators
 
 
 def _refuses_gradients(operator, args):
@@ -37,9 +23,9 @@ def _refuses_gradients(operator, args):
 @quick_on("channels_last", [False, True], ids=["nchw", "channels_last"])
 @pytest.mark.parametrize("name", registered_operators())
 def test_opcheck(name, channels_last):
-    assert name in _calls(channels_last), "no case calls this operator; add one, or add a call to OTHER_CALLS"
+    assert name in operator_calls(channels_last), "no case calls this operator; add one, or add a call to OTHER_CALLS"
     args = tree_map_only(
-        torch.Tensor, lambda t: t.detach().requires_grad_(t.requires_grad), _calls(channels_last)[name]
+        torch.Tensor, lambda t: t.detach().requires_grad_(t.requires_grad), operator_calls(channels_last)[name]
     )
     operator = getattr(torch.ops.visops, name).default
     if "backward" in name and _refuses_gradients(operator, args):

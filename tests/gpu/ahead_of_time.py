@@ -1,44 +1,48 @@
-"""Compile, with no GPU, the kernels that calls would launch, from the launchers' real arguments.
+"""Compile, with no GPU, the kernels that real layers launch, and fail if one spills or moves its data narrowly.
 
-    python -m tests.gpu.ahead_of_time [--full | --once] [FAMILY ...]
+    python -m tests.gpu.ahead_of_time [--target sm_86 ...] [--all-dtypes] [FAMILY ...]
 
 It needs a process of its own, because Triton cannot compile once it has been imported as an interpreter.
 """
 
 import argparse
-import contextlib
 import itertools
 import re
 import subprocess
 import sys
 import tempfile
-from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
 import torch
 import triton
 from torch.utils._pytree import tree_leaves
-from triton.backends.compiler import GPUTarget
 
-import visops
-from visops._runtime import gpu, memory
-from visops._runtime.dispatch import backends
+from benchmarks import stand_in
+from visops._runtime import memory
+from visops._runtime.gpu import launching
 
 from ..contract.cases import DTYPES
-from ..discovery import collect, declared, families_with
+from ..discovery import collect, declared, families_with, forget_plans
 from .real_layers import Sizes, real_layers
 
-TARGETS = {
-    "sm_80": GPUTarget("cuda", 80, 32),
-    "gfx942": GPUTarget("hip", "gfx942", 64),
-    "sm_90": GPUTarget("cuda", 90, 32),
-}
-# Of the smallest GPU that runs each target's code.
-SHARED_MEMORY = {"sm_80": 99 << 10, "gfx942": 64 << 10, "sm_90": 227 << 10}
+# The shared memory of the smallest GPU that runs each target's code.
+TARGETS = {"sm_75": 64 << 10, "sm_86": 99 << 10, "sm_90": 227 << 10, "sm_120": 99 << 10, "gfx942": 64 << 10}
+# Kernels whose accesses cannot be wide, and those that have registers for only four half-precision values.
+SCATTERED, FOUR_AT_A_TIME = collect("SCATTERED_KERNELS"), collect("FOUR_VALUE_KERNELS")
 
-# Kernels whose accesses cannot be wide.
-SCATTERED = collect("SCATTERED_KERNELS")
+
+class Setting(NamedTuple):
+    dtype: torch.dtype
+    channels_last: bool
+    strict: bool  # Deterministic algorithms, and no TF32.
+
+    def __str__(self):
+        return f"{self.dtype} {'channels-last' if self.channels_last else 'NCHW'}{' strict' * self.strict}"
+
+
+EVERY_SETTING = [Setting(*choice) for choice in itertools.product(DTYPES, (False, True), (False, True))]
+USUAL_SETTINGS = [Setting(torch.float32, False, False), Setting(torch.float16, True, False)]
 
 
 class Launch(NamedTuple):
@@ -49,17 +53,11 @@ class Launch(NamedTuple):
     @property
     def name(self):
         """The kernel, and the modules of any Triton functions among its arguments."""
-        leaves = tree_leaves((self.args, self.options))
-        modules = {leaf.module for leaf in leaves if isinstance(leaf, triton.JITFunction)} - {self.kernel.module}
-        return " with ".join([f"{self.kernel.module}.{self.kernel.__name__}", *sorted(modules)]).replace("visops.", "")
+        modules = {leaf.module for leaf in tree_leaves(self.args) if isinstance(leaf, triton.JITFunction)}
+        names = [f"{self.kernel.module}.{self.kernel.__name__}", *sorted(modules - {self.kernel.module})]
+        return " with ".join(names).replace("visops.", "")
 
-    def compile(self, target):
-        driver = SimpleNamespace(
-            get_current_device=lambda: target,
-            get_current_stream=lambda device: 0,
-            get_current_target=lambda: TARGETS[target],
-        )
-        triton.runtime.driver.set_active(driver)
+    def compile(self):
         return self.kernel.warmup(*self.args, grid=(1,), **self.options)
 
     def specialisation(self):
@@ -67,64 +65,31 @@ class Launch(NamedTuple):
         keys = []
         with mock.patch.object(triton.knobs.runtime, "jit_cache_hook", lambda key, **_: keys.append(key) or True):
             self.kernel.device_caches.clear()
-            self.compile("sm_90")
+            self.compile()
         return keys[0]
 
 
-@contextlib.contextmanager
-def recording():
-    """Calls on CPU tensors take the Triton back end, whose launches go into this list instead of running."""
-    launches = []
-
-    def record(kernel, grid, device, *args, **options):
-        launches.append(Launch(kernel, args, options))
-
-    with (
-        mock.patch.object(gpu, "launch", record),
-        mock.patch.object(backends, "obstacle", lambda name, device_type: None),
-        mock.patch.object(memory, "allocate", lambda spec, device: spec.empty(device).zero_()),
-        visops.backend("triton"),
-    ):
-        yield launches
-
-
-def launches_of(case, dtype, channels_last, strict):
-    """`strict` means deterministic algorithms and no TF32."""
+def launches_of(case, setting, target):
+    """What a case's call and its backward pass would launch on a GPU."""
 
     def in_layout(grad):
-        return grad.contiguous(memory_format=torch.channels_last) if channels_last and grad.dim() == 4 else grad
+        return grad.contiguous(memory_format=torch.channels_last) if setting.channels_last and grad.dim() == 4 else grad
 
-    torch.use_deterministic_algorithms(strict)
-    torch.set_float32_matmul_precision("highest" if strict else "high")
-    with recording() as launches:
-        case.run(case.inputs(dtype, channels_last=channels_last), restride=in_layout)
-    return launches
+    def note(kernel, grid, device, args, options):
+        launches.append(Launch(kernel, args, options))
+        return lambda *args: None
 
-
-def variants(cases):
-    """``{kernel: {(dtype, channels_last): launches}}``, with the first case's launches first."""
-    found = {}
-    for case, dtype, channels_last, strict in itertools.product(cases, DTYPES, (False, True), (False, True)):
-        for launch in launches_of(case, dtype, channels_last, strict):
-            found.setdefault(launch.name, {}).setdefault((dtype, channels_last), []).append(launch)
-    return found
-
-
-def every_build(launches):
-    for (dtype, channels_last), alike in launches.items():
-        for launch in {launch.specialisation(): launch for launch in alike}.values():
-            yield from ((launch, dtype, channels_last, target) for target in TARGETS)
-
-
-def covering_builds(launches):
-    """Each dtype, target and layout at least once."""
-    for dtype, channels_last, target in (
-        (torch.float32, True, "sm_90"),
-        (torch.bfloat16, False, "sm_90"),
-        (torch.float16, True, "gfx942"),
-        (torch.float64, False, "sm_80"),
+    launches = []
+    forget_plans()
+    torch.use_deterministic_algorithms(setting.strict)
+    torch.set_float32_matmul_precision("highest" if setting.strict else "high")
+    with (
+        stand_in.in_place_of_the_cpu(target),
+        mock.patch.object(launching, "_start", note),
+        mock.patch.object(memory, "allocate", lambda spec, device: spec.empty(device).zero_()),
     ):
-        yield launches[dtype, channels_last][0], dtype, channels_last, target
+        case.run(case.inputs(setting.dtype, channels_last=setting.channels_last), restride=in_layout)
+    return launches
 
 
 def registers_and_stack(compiled):
@@ -135,47 +100,53 @@ def registers_and_stack(compiled):
     return map(int, re.search(rb"REG:(\d+) STACK:(\d+)", usage).groups())
 
 
-def moves_16_bytes_at_once(ptx):
-    loads = re.search(r"ld\.global\S*\.v(4|2\.[bf]64)|cp\.async\.cg", ptx)
-    return bool(loads) and all(".v4." in atomic for atomic in re.findall(r"\b(?:atom|red)\.global\S*", ptx))
+def is_wide(name, ptx, capability):
+    """Whether loads and atomics move 16 bytes. Loads that feed atomics have as many values as those, one or four."""
+    atomics = re.findall(r"\b(?:atom|red)\.global\S*", ptx)
+    if name in SCATTERED or (atomics and (capability < 90 or ".f64" in atomics[0])):
+        return True
+    vector = "[24]" if atomics or name in FOUR_AT_A_TIME else r"4|8|2\.[bf]64"
+    return bool(re.search(rf"ld\.global\S*\.v({vector})|cp\.async\.cg", ptx)) and all(".v4." in a for a in atomics)
 
 
-def check(launch, dtype, channels_last, target, is_real_layer):
+def check(launch, case, setting, target, most_registers):
     """Compile one build, print what it uses, and return its faults."""
-    compiled = launch.compile(target)
+    compiled = launch.compile()
     facts = {"shared memory": compiled.metadata.shared}
-    faults = ["needs too much shared memory"] if compiled.metadata.shared > SHARED_MEMORY[target] else []
-    if target == "sm_90":
+    faults = ["needs too much shared memory"] * (compiled.metadata.shared > TARGETS[target])
+    if target.startswith("sm_"):
         facts["registers"], facts["spilled"] = registers_and_stack(compiled)
-        facts["wide"] = moves_16_bytes_at_once(compiled.asm["ptx"])
-        if is_real_layer and facts["spilled"]:
-            faults.append("spills registers")
-        if is_real_layer and channels_last and not facts["wide"] and launch.kernel.__name__ not in SCATTERED:
+        faults += ["spills registers"] * bool(facts["spilled"])
+        if setting.dtype != torch.float64 and facts["registers"] > most_registers.get(launch.kernel.__name__, 255):
+            faults.append(f"needs {facts['registers']} registers")
+        must_be_wide = setting.channels_last and not setting.strict and case.loads_widely
+        if must_be_wide and not is_wide(launch.kernel.__name__, compiled.asm["ptx"], int(target[3:])):
             faults.append("has narrow loads or atomics")
-    build = f"{launch.name} {target} {dtype} {'channels-last' if channels_last else 'NCHW'}"
+    build = f"{case.name}: {launch.name} {target} {setting}"
     print(build, facts, flush=True)
     return [f"{build}: {fault}" for fault in faults]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--full", action="store_true", help="every specialisation on every target, which is slow")
-    parser.add_argument("--once", action="store_true", help="only the float32 build for sm_90")
+    parser.add_argument("--target", action="append", choices=TARGETS, help="the default is sm_86; may be repeated")
+    parser.add_argument("--all-dtypes", action="store_true", help="in both layouts, with and without determinism")
     parser.add_argument("--kernel", default="", help="only kernels with this in their name")
     parser.add_argument("families", nargs="*", default=families_with("triton"), metavar="FAMILY")
     arguments = parser.parse_args()
-    faults = []
-    for family in arguments.families:
-        layers = real_layers(Sizes()).get(family, [])
-        cases = declared("CASES")[family]
-        real, found = variants(layers), variants(layers + cases)
-        if not found:
-            faults.append(f"{family}: launches no kernel")
-        for name in [name for name in found if arguments.kernel in name]:
-            builds = (every_build if arguments.full else covering_builds)(found[name])
-            for launch, dtype, channels_last, target in itertools.islice(builds, 1 if arguments.once else None):
-                is_real_layer = name in real and launch is found[name][dtype, channels_last][0]
-                faults += check(launch, dtype, channels_last, target, is_real_layer)
+    faults, seen, settings = [], set(), EVERY_SETTING if arguments.all_dtypes else USUAL_SETTINGS
+    for family, target in itertools.product(arguments.families, arguments.target or ["sm_86"]):
+        most_registers = declared("MOST_REGISTERS").get(family, {})
+        for case, setting in itertools.product(real_layers(Sizes())[family], settings):
+            launches = launches_of(case, setting, target)
+            faults += [f"{case.name}: launches no kernel"] * (not launches)
+            for launch in launches:
+                if (
+                    arguments.kernel in launch.name
+                    and (key := (launch.name, target, launch.specialisation())) not in seen
+                ):
+                    seen.add(key)
+                    faults += check(launch, case, setting, target, most_registers)
     sys.exit("\n".join(faults) or None)
 
 

@@ -5,24 +5,28 @@ import sys
 
 import torch
 
-from .ahead_of_time import launches_of
+from ..discovery import families_with
+from .ahead_of_time import Setting, launches_of
 from .real_layers import Sizes, real_layers
 
 # Triton would tell 1, multiples of 16 and other numbers apart.
 SIZES = [Sizes(2, 5, 11, 19), Sizes(1, 1, 16, 32), Sizes(16, 16, 8, 12), Sizes(3, 160, 9, 8)]
 
 
+def faults_of(cases):
+    """The cases are one layer at each of the `SIZES`."""
+    for channels_last, strict in itertools.product((False, True), repeat=2):
+        setting = Setting(torch.float32, channels_last, strict)
+        first, *others = ({(x.name, x.specialisation()) for x in launches_of(case, setting, "sm_86")} for case in cases)
+        yield from (f"{cases[0].name}: {name} compiles again: {key}" for name, key in set.union(*others) - first)
+
+
 def main():
-    faults = []
-    for cases in zip(*(itertools.chain(*real_layers(sizes).values()) for sizes in SIZES), strict=True):
-        for channels_last, strict in itertools.product((False, True), repeat=2):
-            found = {}
-            for case in cases:
-                for launch in launches_of(case, torch.float32, channels_last, strict):
-                    found.setdefault(case, set()).add((launch.name, launch.specialisation()))
-            others = set.union(*found.values()) - found[cases[0]]
-            faults += [f"{name} compiles again: {key}" for name, key in others]
-        print(cases[0].name)
+    faults, layers = [], [real_layers(sizes) for sizes in SIZES]
+    for family in families_with("triton"):
+        for cases in zip(*(each[family] for each in layers), strict=True):
+            faults += faults_of(cases)
+        print(family)
     sys.exit("\n".join(faults) or None)
 
 

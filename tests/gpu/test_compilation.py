@@ -2,26 +2,28 @@
 
 import pytest
 
+from ..contract.cases import DTYPES
 from ..discovery import families_with
 from ..processes import python
 from ..tiers import full, slow
 
 pytest.importorskip("triton")
+each_family = pytest.mark.parametrize("family", families_with("triton"))
 
 
-@slow
-def test_every_kernel_compiles_once():
-    assert python("-m", "tests.gpu.ahead_of_time", "--once").count("sm_90") >= len(families_with("triton"))
+@each_family
+def test_real_layers_compile_without_spills_or_narrow_loads(family):
+    assert "sm_86 torch.float16" in python("-m", "tests.gpu.ahead_of_time", family)
 
 
 @full
-@pytest.mark.parametrize("family", families_with("triton"))
-def test_kernels_compile_without_spills_or_narrow_loads(family):
-    report = python("-m", "tests.gpu.ahead_of_time", family)
-    for build in ("sm_80", "sm_90", "gfx942", "torch.float32", "torch.float64", "torch.float16", "torch.bfloat16"):
-        assert build in report
+@pytest.mark.parametrize("target", ["sm_75", "sm_86", "sm_90", "sm_120", "gfx942"])
+@each_family
+def test_so_they_do_in_every_dtype_and_for_every_gpu(family, target):
+    report = python("-m", "tests.gpu.ahead_of_time", "--all-dtypes", "--target", target, family)
+    assert all(f"{target} {dtype}" in report for dtype in DTYPES)
 
 
 @slow
 def test_a_new_box_count_or_map_size_compiles_nothing():
-    assert "roi_align" in python("-m", "tests.gpu.specialisation")
+    assert python("-m", "tests.gpu.specialisation").split() == families_with("triton")

@@ -13,13 +13,15 @@ from torch.utils._pytree import tree_map, tree_map_only
 import visops
 from visops._ops.prroi_pool.op import prroi_pool_backward
 from visops._runtime import memory
-from visops._runtime.dispatch.implementations import Implementations
+from visops._runtime.dispatch.operator import OPERATORS
 
 from ..contract.cases import Case, assert_all_close, assert_close, deterministic_algorithms, pooling_inputs, random_rois
+from ..contract.programs import OperatorCalls, operator_calls, registered_operators
 from ..discovery import collect
 from .real_layers import Sizes, real_layers
 
 gpu = pytest.importorskip("visops._runtime.gpu", exc_type=ImportError)
+launching = pytest.importorskip("visops._runtime.gpu.launching")
 pytestmark = pytest.mark.parametrize("kernels", ["triton"], indirect=True)
 
 CASES = {case.name: case for case in collect("CASES")}
@@ -38,6 +40,19 @@ def gpu_tiles(monkeypatch):
     monkeypatch.setattr(gpu, "TILE_GROWTH", 1)
 
 
+@pytest.fixture
+def launches(monkeypatch):
+    """The kernel, device and arguments of each launch, which is not made."""
+    noted = []
+
+    def note(kernel, grid, device, args, options):
+        noted.append((kernel.__name__, device, args))
+        return lambda *args: None
+
+    monkeypatch.setattr(launching, "_start", note)
+    return noted
+
+
 def _assert_matches_the_reference(case, inputs, guards, mode=contextlib.nullcontext):
     with mode():
         got = case.run(tree_map(guards.around, inputs))
@@ -52,13 +67,14 @@ def _pooling(name, make):
 @both_layouts
 @pytest.mark.parametrize("name", POOLINGS)
 def test_pooling_over_several_tiles(name, channels_last, kernels, device, gpu_tiles, guards):
-    channels, count = (130, 3) if channels_last else (17, 33)
+    # With under eight channels an NCHW map is read in place.
+    channels, count = (130, 5) if channels_last else (7, 33)
     case = _pooling(name, pooling_inputs("input", channels, count, height=4, width=5))
     _assert_matches_the_reference(case, case.inputs(device=device, channels_last=channels_last), guards)
 
 
 def test_box_gradient_over_several_tiles(kernels, device, gpu_tiles, guards):
-    case = replace(CASES["prroi_pool-odd_channels"], make=pooling_inputs("features", 9, 33, height=3, width=3))
+    case = replace(CASES["prroi_pool-odd_channels"], make=pooling_inputs("features", 7, 33, height=3, width=3))
     _assert_matches_the_reference(case, case.inputs(device=device), guards)
 
 
@@ -101,8 +117,9 @@ def test_ordered_sums_over_a_pyramid_of_mixed_layouts(kernels, device, guards):
 
 @pytest.mark.parametrize("mode", [contextlib.nullcontext, deterministic_algorithms], ids=["atomic", "deterministic"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
-def test_a_gradient_can_be_added_to_a_buffer(dtype, mode, kernels, device, guards):
-    grad, before = torch.randn(2, 3, 1, 2).to(device, dtype), torch.randn(1, 3, 4, 5).to(device, dtype)
+@pytest.mark.parametrize("channels", [3, 8], ids=["in_place", "by_pixel"])
+def test_a_gradient_can_be_added_to_a_buffer(channels, dtype, mode, kernels, device, guards):
+    grad, before = torch.randn(2, channels, 1, 2).to(device, dtype), torch.randn(1, channels, 4, 5).to(device, dtype)
     arguments, buffer = (random_rois(2, 1, 4, 5).float().to(device), (1, 4, 5), False, 1.0), guards.around(before)
     with mode():
         prroi_pool_backward.into([buffer], grad, *arguments, accumulate=True)
@@ -129,13 +146,11 @@ def allows_tf32(request):
     torch.set_float32_matmul_precision("highest")
 
 
-@pytest.mark.parametrize("name", ["masked_conv2d-guided_anchors", "deform_conv2d-modulated"])
-def test_convolution_follows_the_precision_of_matrix_products(name, allows_tf32, kernels, device, monkeypatch):
-    launches = []
-    monkeypatch.setattr(gpu, "launch", lambda kernel, grid, device, *args, **options: launches.append(args))
+def test_masked_convolution_follows_the_precision_of_matrix_products(allows_tf32, kernels, device, launches):
+    case = CASES["masked_conv2d-guided_anchors"]
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=not allows_tf32):
-        CASES[name].run(CASES[name].inputs(device=device))
-    precisions = [arg for args in launches for arg in args if isinstance(arg, str)]
+        case.run(case.inputs(device=device))
+    precisions = [arg for _, _, args in launches for arg in args if isinstance(arg, str)]
     assert precisions == ["tf32" if allows_tf32 else "ieee"] * 3
 
 
@@ -148,33 +163,55 @@ def test_operands_are_rounded_to_tf32_not_cut(allows_tf32, kernels, device):
 
 
 @pytest.mark.parametrize("mode", [contextlib.nullcontext, deterministic_algorithms], ids=["atomic", "deterministic"])
-@pytest.mark.parametrize("case", REAL_LAYERS, ids=lambda case: case.name)
-def test_launchers_never_read_a_tensor(case, mode, kernels, device, monkeypatch):
-    """Reading one would make the host wait. A meta tensor has nothing to read, and raises."""
-    launched, find = [], Implementations.on
-
-    def on_meta(op, device):
-        return lambda *args: find(op, device)(*tree_map_only(torch.Tensor, lambda t: t.detach().to("meta"), args))
-
-    monkeypatch.setattr(Implementations, "on", on_meta)
+@pytest.mark.parametrize("name", registered_operators())
+def test_an_operator_waits_for_the_gpu_only_if_it_is_tagged(name, mode, kernels, launches, monkeypatch):
+    """Reading a tensor makes the host wait. A meta tensor has nothing to read, and raises."""
+    op, arguments = OPERATORS[name], tree_map_only(torch.Tensor, torch.Tensor.detach, operator_calls(False)[name])
+    outputs, fill = op.overload(*(on_meta := tree_map(_on_meta, arguments))), op.implementations.on(torch.device("cpu"))
     monkeypatch.setattr(memory, "allocate", memory.TensorSpec.empty)
-    monkeypatch.setattr(gpu, "launch", lambda kernel, grid, device, *args, **options: launched.append(device.type))
-    with mode():
-        case.run(case.inputs(device=device))
-    assert len(launched) >= 2
-    assert set(launched) == {"meta"}
+    waits = torch.Tag.cudagraph_unsafe in op.overload.tags
+    with (
+        mode(),
+        pytest.raises((RuntimeError, NotImplementedError), match="meta") if waits else contextlib.nullcontext(),
+    ):
+        fill(*(outputs if isinstance(outputs, tuple) else [outputs]), *on_meta)
+    assert waits or launches or op.implementations.runs("triton") == "reference"
+
+
+def _on_meta(value):
+    return value.to("meta") if isinstance(value, torch.Tensor) else value
+
+
+@pytest.mark.parametrize("name", POOLINGS)
+def test_only_boxes_that_cover_an_nchw_map_read_a_copy_of_it(name, kernels, device, launches):
+    for count, copies in ((3, 0), (4, 1)):
+        launches.clear()
+        POOLINGS[name](torch.ones(1, 8, 16, 16, device=device), torch.zeros(count, 5, device=device))
+        assert [kernel for kernel, _, _ in launches].count("_transpose") == copies
+
+
+@pytest.mark.parametrize("add", [False, True], ids=["copy", "add"])
+@both_layouts
+def test_transposing_over_several_tiles(channels_last, add, kernels, device, guards):
+    layouts = [torch.contiguous_format, torch.channels_last][:: -1 if channels_last else 1]
+    source, before = (torch.randn(2, 70, 17, 19, device=device).contiguous(memory_format=layout) for layout in layouts)
+    gpu.copy([target := guards.around(before)], [guards.around(source)], add)
+    assert target.equal(before + source if add else source)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("case", REAL_LAYERS, ids=lambda case: case.name)
 def test_a_cuda_graph_replays_a_call(case, kernels, device):
     """A graph records only what is launched on the current stream, without waiting."""
-    inputs, graph = case.inputs(device=device), torch.cuda.CUDAGraph()
-    want = case.call(**inputs)
-    with torch.cuda.graph(graph):
-        got = case.call(**inputs)
-    graph.replay()
-    assert_close(got, want)
+    with OperatorCalls() as recorder:
+        case.call(**case.inputs(device=device))
+    for name, arguments in recorder.calls:
+        op, graph = OPERATORS[name].overload, torch.cuda.CUDAGraph()
+        want = op(*arguments)
+        with torch.cuda.graph(graph):
+            got = op(*arguments)
+        graph.replay()
+        torch.testing.assert_close(got, want, equal_nan=True)
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

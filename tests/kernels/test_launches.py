@@ -156,7 +156,7 @@ def test_a_recording_repeats_launches_with_fresh_workspaces(guards):
     def quadruple(to, source):
         between = workspace(TensorSpec(source.shape, source.dtype))
         _double(len(to), between, source)
-        _double(len(to), to, between)
+        return _double(len(to), to, between)
 
     first, source, got = torch.empty(9), torch.randn(9), torch.empty(9)
     assert not recording.record(quadruple, [first, torch.ones(9)])([got, source])
@@ -166,6 +166,6 @@ def test_a_recording_repeats_launches_with_fresh_workspaces(guards):
 def test_a_launch_that_reads_a_copy_is_not_repeated():
     def of_a_copy(to, source):
         _double(len(to), to, source + 1)
-        _double(len(to), workspace(TensorSpec(source.shape, source.dtype)), to)
+        return _double(len(to), workspace(TensorSpec(source.shape, source.dtype)), to)
 
     assert recording.record(of_a_copy, [torch.empty(9), torch.ones(9)]) is None

@@ -17,7 +17,7 @@ from ..contract.cases import (
     deterministic_algorithms,
 )
 from ..guards import far_apart
-from ..tiers import full
+from ..tiers import full, quick_on
 from . import support
 from .support import assert_values, gradients, ramp
 
@@ -157,6 +157,19 @@ def test_a_larger_layer_gives_the_same_bits_at_any_thread_count(guards):
     got = assert_same_bits_at_any_thread_count(lambda: _results(operands))
     with visops.backend("reference"):
         assert_all_close(got, _results(operands))
+
+
+@pytest.mark.parametrize("kernels", ["triton"], indirect=True)
+@pytest.mark.parametrize("in_order", [False, True], ids=["atomic", "deterministic"])
+@quick_on("dtype", [torch.float32, torch.bfloat16])
+def test_chunks_of_columns_may_end_inside_an_image(dtype, in_order, kernels, device, guards, monkeypatch):
+    monkeypatch.setattr("visops._ops.deform_conv2d.gpu._CHUNK", 500)
+    groups = {"groups": 3, "deform_groups": 2}
+    operands = tree_map(lambda t: t.to(dtype), _operands(device, 3, 6, (4, 6), 9, (2, 2), **groups))
+    with deterministic_algorithms(in_order):
+        got = _results(tree_map(guards.around, operands), **groups)
+    with visops.backend("reference"):
+        assert_all_close(got, _results(operands, **groups))
 
 
 def test_an_empty_batch_gives_zero_gradients(backend, device):

@@ -11,7 +11,7 @@ import visops
 from ..contract.cases import assert_same_bits_at_any_thread_count
 from ..contract.test_onnx import session_of
 from ..guards import far_apart
-from ..tiers import full, slow
+from ..tiers import full, full_on, quick_on, slow
 from .support import assert_values, for_drawn_inputs
 
 UNIT = [0, 0, 10, 10]
@@ -213,7 +213,7 @@ def _draw_scene(draw, counts):
 @full
 def test_nms_matches_the_reference(kernels, device, guards, monkeypatch):
     if kernels == "triton":
-        monkeypatch.setattr("visops._ops.nms.gpu._STRIPE_WORDS", 2)
+        monkeypatch.setattr("visops._engines.suppression.gpu._STRIPE_WORDS", 2)
 
     def test(draw, small):
         config = {
@@ -227,6 +227,25 @@ def test_nms_matches_the_reference(kernels, device, guards, monkeypatch):
         _assert_as_reference(*_draw_scene(draw, counts), config, device, guards)
 
     for_drawn_inputs(kernels, test)
+
+
+@pytest.mark.parametrize("kernels", ["triton"], indirect=True)
+@quick_on("limits", [{"max_num": 40}, {}, {"score_threshold": 0.4}])
+@quick_on("class_sizes", [(100, 1, 64, 3), (170,), (1,) * 70, (65, 33, 32, 31)])
+def test_classes_take_as_many_rounds_as_each_needs(class_sizes, limits, kernels, device, guards, monkeypatch):
+    monkeypatch.setattr("visops._engines.suppression.gpu._STRIPE_WORDS", 2)
+    monkeypatch.setattr("visops._engines.suppression.gpu._MOST_PROGRAMS", 1)
+    idxs = torch.repeat_interleave(torch.tensor(class_sizes))[torch.randperm(sum(class_sizes))] - 2
+    config = {"iou_threshold": 0.4, "class_agnostic": len(class_sizes) == 1, **limits}
+    _assert_as_reference(*_spoiled(*_scene(len(idxs), 40)), idxs, config, device, guards)
+
+
+@full_on("triton")
+def test_a_chain_longer_than_a_stripe(kernels, device):
+    """Each box overlaps only its neighbours, so every survivor depends on all the boxes before it."""
+    left = torch.arange(2100.0, device=device)[:, None] * 2
+    boxes = torch.cat([left, 0 * left, left + 10, 0 * left + 10], dim=1)
+    assert visops.nms(boxes, -left[:, 0], 0.5)[1].tolist() == list(range(0, 2100, 2))
 
 
 @pytest.mark.parametrize(("threshold", "offset"), [(0, 0), (1 / 3, 1), (0.5, 0), (0.5, 1)])

@@ -102,3 +102,22 @@ def _call_by_torchvisions_rules():
 
 
 OTHER_CALLS = [_call_by_torchvisions_rules]
+
+
+def real_layers(sizes):
+    def layer(name, channels, groups, deform_groups):
+        def make():
+            size = sizes.height, sizes.width
+            return {
+                "input": torch.randn(sizes.batch, channels, *size),
+                "offset": torch.randn(sizes.batch, 18 * deform_groups, *size),
+                "mask": torch.rand(sizes.batch, 9 * deform_groups, *size),
+                "weight": torch.randn(channels, channels // groups, 3, 3),
+                "bias": torch.randn(channels),
+            }
+
+        call = partial(visops.modulated_deform_conv2d, padding=1, groups=groups, deform_groups=deform_groups)
+        operands = "input", "weight", "bias"
+        return Case(f"deform_conv2d-{name}", call, make, operands, (*operands, "offset", "mask"))
+
+    return [layer("resnet", 256, 1, 1), layer("resnext", 256, 32, 1), layer("edvr", 64, 1, 8)]

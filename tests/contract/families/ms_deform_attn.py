@@ -76,3 +76,8 @@ def _encoder(scale):
 
 
 LIMITS = [large_call("ms_deform_attn", visops.ms_deform_attn, _encoder)]
+
+
+def real_layers(sizes):
+    shapes = [(sizes.height // stride + 1, sizes.width // stride + 1) for stride in (1, 2, 4, 8)]
+    return [_case("deformable_detr", shapes, sizes.batch, sizes.boxes, 8, 32, 4)]

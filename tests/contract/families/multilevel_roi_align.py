@@ -53,9 +53,22 @@ def _one_level(features, rois, output_size, spatial_scale=1.0, sampling_ratio=0)
 
 POOLINGS = {"multilevel_roi_align": _one_level}
 LIMITS = [pooling_limits("multilevel_roi_align", lambda x, rois, side, ratio: _one_level(x, rois, side, 1, ratio))]
+MOST_REGISTERS = dict.fromkeys(["_pool", "_spread"], 96)
 
 
 def real_layers(sizes):
-    strides = 1, 2, 4, 8
-    pyramid = {"maps": lambda: [sizes.level(s) for s in strides], "spatial_scales": [1 / s for s in strides]}
-    return [sizes.pooling("multilevel_roi_align", visops.multilevel_roi_align, finest_scale=2, **pyramid)]
+    def layer(name, sizes):
+        strides = 1, 2, 4, 8
+        pyramid = {"maps": lambda: [sizes.level(s) for s in strides], "spatial_scales": [1 / s for s in strides]}
+        return sizes.pooling(name, visops.multilevel_roi_align, finest_scale=2, **pyramid)
+
+    return [layer("multilevel_roi_align", sizes), layer("multilevel_roi_align-few_boxes", sizes.with_few_boxes())]
+
+
+def _call_with_given_levels():
+    features, rois = CASES[0].inputs().values()
+    levels = torch.arange(len(rois)) % 3
+    torch.ops.visops.multilevel_roi_align(features, rois, levels, (2, 3), (0.5, 0.25, 0.125), 2, False)
+
+
+OTHER_CALLS = [_call_with_given_levels]

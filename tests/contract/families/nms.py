@@ -98,3 +98,12 @@ def _call_as_a_plain_call_does():
 
 
 OTHER_CALLS = [_call_as_a_plain_call_does]
+SCATTERED_KERNELS = ["_make_keys", "_line_up", "_settle", "_list_kept"]
+
+
+def real_layers(sizes):
+    count, by_class = 100 * sizes.boxes, partial(visops.batched_nms, nms_cfg=_BY_CLASS)
+    return [
+        _case("nms", partial(visops.nms, iou_threshold=0.7), _detections(count)),
+        Case("nms-batched", by_class, _detections(count, 80), _BOTH),
+    ]

@@ -31,7 +31,10 @@ def draw_prroi_pool(draw):
 GENERATORS = [draw_prroi_pool]
 POOLINGS = {"prroi_pool": visops.prroi_pool}
 LIMITS = [pooling_limits("prroi_pool", lambda x, rois, side, _: visops.prroi_pool(x, rois, side))]
+FOUR_VALUE_KERNELS = ["_corner_gradients"]
+MOST_REGISTERS = dict.fromkeys(["_pool", "_spread", "_corner_gradients"], 96)
 
 
 def real_layers(sizes):
-    return [sizes.pooling("prroi_pool", visops.prroi_pool, ("input", "rois"))]
+    tracker = sizes.with_few_boxes().pooling("prroi_pool-few_boxes", visops.prroi_pool, ("input", "rois"))
+    return [sizes.pooling("prroi_pool", visops.prroi_pool, ("input", "rois")), tracker]

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import visops
@@ -49,8 +50,17 @@ LIMITS = [
 ]
 # These read only boxes, or add each channel at a pixel of its own.
 SCATTERED_KERNELS = ["_note_reach", "_add_at_winners"]
+FOUR_VALUE_KERNELS = ["_largest_samples"]
+MOST_REGISTERS = dict.fromkeys(["_pool", "_spread", "_largest_samples", "_add_at_winners"], 96)
 
 
 def real_layers(sizes):
-    maximum = sizes.pooling("roi_align-max", visops.roi_align, pool_mode="max")
-    return [sizes.pooling("roi_align", visops.roi_align), maximum]
+    masks = sizes.pooling("roi_align-mask_targets", visops.roi_align, (), partial(sizes.level, channels=1), 28)
+    return [
+        sizes.pooling("roi_align", visops.roi_align),
+        sizes.pooling("roi_align-mask_head", visops.roi_align, output_size=14),
+        sizes.pooling("roi_align-max", visops.roi_align, pool_mode="max"),
+        sizes.with_few_boxes().pooling("roi_align-few_boxes", visops.roi_align),
+        sizes.with_few_boxes().pooling("roi_align-max_of_few_boxes", visops.roi_align, pool_mode="max"),
+        replace(masks, loads_widely=False),
+    ]

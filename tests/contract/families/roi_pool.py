@@ -27,10 +27,15 @@ POOLINGS = {"roi_pool-mmcv": visops.roi_pool, "roi_pool-caffe": partial(visops.r
 LIMITS = [pooling_limits("roi_pool", lambda x, rois, side, _: visops.roi_pool(x, rois, side))]
 # It adds each channel at a pixel of its own.
 SCATTERED_KERNELS = ["_add_at_argmax"]
+MOST_REGISTERS = dict.fromkeys(["_largest_pixels", "_add_at_argmax"], 96)
 
 
 def real_layers(sizes):
-    return [sizes.pooling("roi_pool", visops.roi_pool)]
+    return [
+        sizes.pooling("roi_pool", visops.roi_pool),
+        sizes.pooling("roi_pool-inference", visops.roi_pool, ()),
+        sizes.with_few_boxes().pooling("roi_pool-few_boxes", visops.roi_pool),
+    ]
 
 
 def _call_without_a_gradient():

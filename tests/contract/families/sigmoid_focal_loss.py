@@ -57,3 +57,8 @@ def draw_sigmoid_focal_loss(draw):
 
 
 GENERATORS = [draw_sigmoid_focal_loss]
+
+
+def real_layers(sizes):
+    rows = sizes.batch * sizes.boxes
+    return [_case("retinanet", rows, 80, reduction="none"), _case("weighted_mean", rows, 80, weighted=True, gamma=1.5)]

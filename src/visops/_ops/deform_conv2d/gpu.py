@@ -1,10 +1,10 @@
-"""Deformable convolution in Triton: matrix products whose tiles of the column matrix are sampled into registers.
+"""Deformable convolution on a GPU: kernels sample a chunk of the column matrix, and PyTorch multiplies it.
 
-The input channels are cut into runs, the longest that cross neither a group's border nor a deformable group's.
+A chunk is ``(groups, positions, taps * channels of a group)``. The maps are channels-last, or copies that are, so a
+position is a row of each matrix, and lanes run along the channels in every load, store and atomic.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -13,374 +13,312 @@ import triton.language as tl
 from torch import Tensor
 
 from ..._engines.bilinear import gpu as bilinear
-from ..._runtime import gpu, memory
+from ..._runtime import gpu
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
 
-# The weight's gradient has few tiles, so the positions are split until about this many programs fill the device.
-_PROGRAMS = 512
+# At 256 channels this many values are 14,000 positions, whose product fills the largest GPUs.
+_CHUNK = 1 << 25
 
 
 class _Layer(NamedTuple):
-    """What a layer fixes, as compile-time constants."""
+    """What the kernels are compiled for."""
 
-    taps: Any
-    kernel_width: Any
-    padding_y: Any
-    padding_x: Any
-    stride_y: Any
-    stride_x: Any
-    dilation_y: Any
-    dilation_x: Any
-    deform_groups: Any
-    run: Any
-    group_runs: Any
-    deform_group_runs: Any
-    group_outputs: Any
-    inclusive: Any
+    taps: int
+    kernel_width: int
+    padding_y: int
+    padding_x: int
+    stride_y: int
+    stride_x: int
+    dilation_y: int
+    dilation_x: int
+    deform_groups: int
+    deform_channels: int
+    group_channels: int
+    inclusive: bool
+    tile_rows: int
+    tile_channels: int
 
 
-class _Convolution:
-    """The arguments that all kernels share, and their tiling."""
+class _Columns:
+    """Room for one chunk of the column matrix, and what every kernel needs to find its samples.
 
-    def __init__(self, call: Call, weight_shape: Sequence[int]) -> None:
-        input, offset, mask, groups, deform_groups = call.input, call.offset, call.mask, call.groups, call.deform_groups
-        out_channels, group_channels, kernel_height, kernel_width = weight_shape
-        self.taps, self.group_outputs = kernel_height * kernel_width, out_channels // groups
-        self.run = math.gcd(group_channels, input.shape[1] // deform_groups)
-        self.runs = input.shape[1] // self.run
-        self.positions = offset.shape[0] * offset.shape[2] * offset.shape[3]
-        self.samples = _by_channel(input), gpu.strided(offset), None if mask is None else gpu.strided(mask)
-        self._sizes = gpu.pack_integers(*input.shape[2:], *offset.shape[2:], self.positions)
-        self._device, self._dtype = input.device, input.dtype
-        self._precision = gpu.matmul_precision(input.dtype)
-        # Without tensor cores or 16-byte loads, large tiles run out of registers.
-        has_tensor_cores = input.element_size() == 2 or self._precision == "tf32"
-        self._has_large_tiles = has_tensor_cores and self.run * input.element_size() % 16 == 0
-        window = self.taps, kernel_width, *call.padding, *call.stride, *call.dilation
-        channels = deform_groups, self.run, self.runs // groups, self.runs // deform_groups, self.group_outputs
-        self._layer = _Layer(*map(gpu.constant, (*window, *channels, call.inclusive)))
+    With an `atomic_width` it is the matrix's gradient, which is never half precision: the offsets may be wider.
+    """
 
-    def tiles(self, rows: int, channels: int, outputs: int) -> tuple[int, int, int]:
-        """Tile sides within these limits, or within half of each if the tiles cannot be large."""
-        if not self._has_large_tiles:
-            rows, channels, outputs = rows // 2, channels // 2, outputs // 2
-        return rows * gpu.TILE_GROWTH, gpu.block(self.run, channels, 16), gpu.block(self.group_outputs, outputs, 16)
+    def __init__(self, call: Call, kernel_size: Sequence[int], atomic_width: int | None = None) -> None:
+        (input,), offset, mask = gpu.by_pixel(call.input), call.offset, call.mask
+        channels, taps = input.shape[1], kernel_size[0] * kernel_size[1]
+        self._positions = offset.shape[0] * offset.shape[2] * offset.shape[3]
+        # An ordered sum visits a whole image for each chunk, so an image must not take more chunks as it grows.
+        chunks = gpu.blocks(self._positions * taps * channels, max(_CHUNK, input.shape[1:].numel()))
+        self._length = gpu.blocks(self._positions, max(chunks, 1))
+        shape = call.groups, self._length, taps * channels // call.groups
+        dtype = sum_dtype(input.dtype) if atomic_width else input.dtype
+        self.values = gpu.workspace(TensorSpec(shape, dtype), input.device)
 
-    def launch(self, kernel: Any, grid: Sequence[int], tiles: tuple[int, int, int], *args: Any) -> None:
-        numbers = gpu.sum_type(self._dtype), self._precision
-        options = {"num_warps": 8 if self._has_large_tiles else 4, "num_stages": 2}
-        gpu.launch(kernel, grid, self._device, *args, self._sizes, self._layer, *tiles, *numbers, **options)
+        deform_channels = channels // call.deform_groups
+        # A thread has one position. Atomics are narrower than loads, so there one warp must span a tile's channels.
+        width = atomic_width or 16 // input.element_size()
+        self._warps, tile_channels = (1, 128) if atomic_width else (4, 16 * width)
+        tile_channels = gpu.block(deform_channels, tile_channels)
+        tile_rows = gpu.block(self._warps * 32 * width // tile_channels, 32 * self._warps) * gpu.TILE_GROWTH**2
+        window = taps, kernel_size[1], *call.padding, *call.stride, *call.dilation
+        by_channel = call.deform_groups, deform_channels, channels // call.groups
+        self.layer = _Layer._make((*window, *by_channel, call.inclusive, tile_rows, tile_channels))
+        self._sizes = *input.shape[2:], *offset.shape[2:]
+        self._columns = gpu.strided(self.values.mT, 1, width)
+        self._inputs = gpu.strided(input, 1, width), gpu.strided(offset), None if mask is None else gpu.strided(mask)
+
+    def chunks(self) -> Iterator[tuple[int, int]]:
+        """The first position and the length of each."""
+        for first in range(0, self._positions, max(self._length, 1)):
+            yield first, min(self._length, self._positions - first)
+
+    def launch(self, kernel: Any, programs: int, first: int, count: int, *args: Any) -> None:
+        chunk = self._columns, gpu.pack_integers(*self._sizes, first, count), self._inputs
+        constants = self.layer, gpu.sum_type(self.values.dtype)
+        gpu.launch(kernel, (programs,), self.values.device, *args, *chunk, *constants, num_warps=self._warps)
+
+    def visit_samples(self, kernel: Any, first: int, count: int, *args: Any) -> None:
+        """Run a kernel that begins with `_program_samples`."""
+        planes = self.layer.deform_groups * self.layer.taps
+        self.launch(kernel, gpu.blocks(count, self.layer.tile_rows) * planes, first, count, *args)
 
 
 def deform_conv2d(call: Call) -> None:
-    weight = call.weight
-    conv = _Convolution(call, weight.shape)
-    rows, _, outputs = tiles = conv.tiles(64, 32, 128)
-    groups = weight.shape[0] // conv.group_outputs
-    grid = (gpu.blocks(conv.positions, rows) * groups * gpu.blocks(conv.group_outputs, outputs),)
-    operands = conv.samples, _by_channel(weight), None if call.bias is None else call.bias.contiguous()
-    conv.launch(_convolve, grid, tiles, gpu.strided(call.output, along=1), *operands)
+    output = call.output
+    columns, filters = _Columns(call, call.weight.shape[2:]), gpu.step(_filters, call.weight, call.groups)
+    products = output if gpu.has_adjacent_channels(output) else gpu.channels_last_like(output)
+    for first, count in columns.chunks():
+        columns.visit_samples(_sample, first, count)
+        gpu.step(_multiply, products, columns.values, filters, call.bias, first, count)
+    gpu.copy([output], [products])
 
 
 def deform_conv2d_backward_input(call: Call) -> None:
-    grad_input, input = call.grad_input, call.input
-    conv = _Convolution(call, call.weight.shape)
-    grads, filters, dtype = _by_channel(call.grad_output), _by_channel(call.weight), sum_dtype(input.dtype)
-    batch, planes, pixels = input.shape[0], call.offset.shape[1] // 2, input.shape[2] * input.shape[3]
-    rows, channels, _ = tiles = conv.tiles(64, 64, 32)
-
-    def differentiate(sums: Any, ledger: Any) -> None:
-        grad_mask = None if call.mask is None else gpu.strided(call.grad_mask)
-        outputs = (sums, ledger, gpu.strided(call.grad_offset), grad_mask)
-        grid = (gpu.blocks(conv.positions, rows) * planes,)
-        conv.launch(_differentiate_samples, grid, tiles, *outputs, grads, conv.samples, filters)
-
-    if torch.are_deterministic_algorithms_enabled():
-        ledger = bilinear.new_ledger(conv.positions * planes, dtype, input.device)
-        differentiate(None, ledger)
-        runs = bilinear.sort_ledger(ledger, batch * planes * pixels)
-        grid = (batch * gpu.blocks(pixels, rows), conv.runs * gpu.blocks(conv.run, channels))
-        rows_of_grads = gpu.strided(grads[0].flatten(2), along=1)
-        conv.launch(_collect, grid, tiles, gpu.strided(grad_input, along=1), runs, rows_of_grads, filters)
-    else:
-        in_place = grad_input.dtype == dtype and grad_input.stride(1) == 1
-        sums = grad_input if in_place else memory.allocate(TensorSpec(input.shape, dtype, True), input.device)
-        differentiate(gpu.strided(sums.zero_(), along=1), None)
-        grad_input.copy_(sums)
+    in_order, sums = gpu.in_order(), gpu.zeroed_sums(call.grad_input, by_pixel=True)
+    width = gpu.atomic_width(sums)
+    columns, filters = _Columns(call, call.weight.shape[2:], width), gpu.step(_filters, call.weight, call.groups)
+    grads = _dense_by_pixel(call.grad_output)
+    outputs = gpu.strided(call.grad_offset), None if call.mask is None else gpu.strided(call.grad_mask)
+    for first, count in columns.chunks():
+        gpu.step(_multiply_back, columns.values, grads, filters, first, count)
+        if in_order:
+            _spread_in_order(sums, columns, outputs, first, count, call.offset.shape[2:].numel())
+        else:
+            columns.visit_samples(_differentiate, first, count, gpu.strided(sums, 1, width), None, *outputs)
+    gpu.copy([call.grad_input], [sums])
 
 
 def deform_conv2d_backward_weight(call: Call) -> None:
-    grad_weight = call.grad_weight
-    conv = _Convolution(call, grad_weight.shape)
-    rows, channels, outputs = tiles = conv.tiles(32, 64, 128)
-    programs = conv.taps * conv.runs * gpu.blocks(conv.run, channels) * gpu.blocks(conv.group_outputs, outputs)
-    splits = min(gpu.blocks(_PROGRAMS, programs), gpu.blocks(conv.positions, 8 * rows))
-    out_channels, group_channels = grad_weight.shape[:2]
-    dtype = sum_dtype(call.input.dtype)
-    sums = memory.allocate(
-        TensorSpec((splits, out_channels, *call.kernel_size, group_channels), dtype), call.input.device
-    )
-    grads = _by_channel(call.grad_output)
-    conv.launch(_differentiate_weight, (programs, splits), tiles, sums, grads, conv.samples, out_channels)
-    grad_weight.copy_(sums.sum(dim=0).permute(0, 3, 1, 2))
-    call.grad_bias.copy_(call.grad_output.sum(dim=(0, 2, 3), dtype=dtype))
+    columns, grads = _Columns(call, call.kernel_size), _dense_by_pixel(call.grad_output)
+    shape = call.groups, grads.shape[1] // call.groups, columns.values.shape[2]
+    total = gpu.step(Tensor.zero_, gpu.workspace(TensorSpec(shape, sum_dtype(grads.dtype)), grads.device))
+    for first, count in columns.chunks():
+        columns.visit_samples(_sample, first, count)
+        gpu.step(_add_outer_products, total, grads, columns.values, first, count)
+    gpu.step(_finish_weight, call.grad_weight, call.grad_bias, total, grads)
 
 
-def _by_channel(tensor: Tensor) -> tuple[Any, ...]:
-    """A channels-last copy if need be: each pixel is read many times, and its channels then come in one load."""
-    return gpu.strided(tensor.contiguous(memory_format=torch.channels_last), along=1)
-
-
-@gpu.kernel
-def _convolve(
-    output: tl.tuple,
-    samples: tl.tuple,
-    weight: tl.tuple,
-    bias: tl.tensor,
-    packed_sizes: tl.tuple,
-    layer: tl.tuple,
-    ROWS: tl.constexpr,
-    CHANNELS: tl.constexpr,
-    OUTPUTS: tl.constexpr,
-    SUM: tl.constexpr,
-    PRECISION: tl.constexpr,
+def _spread_in_order(
+    sums: Tensor, columns: _Columns, outputs: tuple[Any, ...], first: int, count: int, image_positions: int
 ) -> None:
-    """A program computes a tile of positions by one group's output channels."""
-    sizes = gpu.unpack_integers(packed_sizes)
-    GROUP_TILES: tl.constexpr = (layer.group_outputs + OUTPUTS - 1) // OUTPUTS
-    TILES: tl.constexpr = layer.deform_groups * layer.deform_group_runs // layer.group_runs * GROUP_TILES
-    program = tl.program_id(0)
-    positions = _positions((program // TILES).to(tl.int64) * ROWS, sizes, ROWS)
-    group = program % TILES // GROUP_TILES
-    in_group = program % GROUP_TILES * OUTPUTS + tl.arange(0, OUTPUTS)[None, :]
-    out_channel, has_output = group * layer.group_outputs + in_group, in_group < layer.group_outputs
+    layer, pixels = columns.layer, sums.shape[2:].numel()
+    ledger = bilinear.new_ledger(layer.deform_groups * count * layer.taps, sums.dtype, sums.device)
+    columns.visit_samples(_differentiate, first, count, None, ledger, *outputs)
+    planes = ((first + count - 1) // image_positions - first // image_positions + 1) * layer.deform_groups
+    programs = planes * gpu.blocks(pixels, layer.tile_rows) * gpu.blocks(layer.deform_channels, layer.tile_channels)
+    columns.launch(
+        _collect,
+        programs,
+        first,
+        count,
+        gpu.strided(sums, 1, gpu.atomic_width(sums)),
+        bilinear.sort_ledger(ledger, planes * pixels),
+    )
 
-    total = tl.full((ROWS, OUTPUTS), 0, SUM)
-    for step in range(layer.group_runs * layer.taps):
-        run_in_group, tap = _divmod(step, layer.taps)
-        run = group * layer.group_runs + run_in_group
-        points = _locate(samples, positions, run // layer.deform_group_runs, tap, sizes, layer, SUM)
-        for first in range(0, layer.run, CHANNELS):
-            in_run = first + tl.arange(0, CHANNELS)
-            feature_map = _map(samples[0], positions[0], run * layer.run + in_run[None, :])
-            columns = bilinear.sample(feature_map, points, in_run[None, :] < layer.run, SUM)
-            filters = _filters(weight, out_channel, has_output, run, in_run[:, None], tap, layer)
-            total = gpu.dot(gpu.narrow(columns, filters.dtype), filters, total, PRECISION)
-    if bias is not None:
-        total += gpu.load(bias + out_channel, has_output)
-    gpu.store(_at(output, positions, out_channel), total, positions[3] & has_output)
+
+def _dense_by_pixel(feature_map: Tensor) -> Tensor:
+    if feature_map.is_contiguous(memory_format=torch.channels_last):
+        return feature_map
+    gpu.copy([dense := gpu.channels_last_like(feature_map)], [feature_map])
+    return dense
+
+
+def _filters(weight: Tensor, groups: int) -> Tensor:
+    """``(groups, outputs of a group, taps * channels of a group)``."""
+    return weight.permute(0, 2, 3, 1).reshape(groups, weight.shape[0] // groups, weight.shape[1:].numel())
+
+
+def _rows(feature_map: Tensor, groups: int, first: int, count: int) -> Tensor:
+    """Some positions of a dense channels-last map, as ``(groups, positions, channels of a group)``."""
+    channels = feature_map.shape[1]
+    start = feature_map.storage_offset() + first * channels
+    return feature_map.as_strided((groups, count, channels // groups), (channels // groups, channels, 1), start)
+
+
+def _used(columns: Tensor, count: int) -> Tensor:
+    """The last chunk may be shorter."""
+    return columns if count == columns.shape[1] else columns.narrow(1, 0, count)
+
+
+def _multiply(output: Tensor, columns: Tensor, filters: Tensor, bias: Tensor | None, first: int, count: int) -> None:
+    groups = filters.shape[0]
+    factors, rows = (_used(columns, count), filters.mT), _rows(output, groups, first, count)
+    if bias is None:
+        torch.bmm(*factors, out=rows)
+    else:
+        torch.baddbmm(bias.view(groups, 1, -1), *factors, out=rows)
+
+
+def _multiply_back(grad_columns: Tensor, grads: Tensor, filters: Tensor, first: int, count: int) -> None:
+    gpu.multiply_into(_used(grad_columns, count), _rows(grads, filters.shape[0], first, count), filters)
+
+
+def _add_outer_products(total: Tensor, grads: Tensor, columns: Tensor, first: int, count: int) -> None:
+    rows = _rows(grads, total.shape[0], first, count).mT
+    if first == 0:
+        gpu.multiply_into(total, rows, _used(columns, count))
+    else:
+        total += gpu.multiply_into(torch.empty_like(total), rows, _used(columns, count))
+
+
+def _finish_weight(grad_weight: Tensor, grad_bias: Tensor, total: Tensor, grads: Tensor) -> None:
+    by_tap = grad_weight.permute(0, 2, 3, 1)
+    by_tap.copy_(total.view(by_tap.shape))
+    grad_bias.copy_(grads.sum(dim=(0, 2, 3), dtype=total.dtype))
+
+
+class _Samples(NamedTuple):
+    """One tap of one deformable group, at a column of a chunk's rows."""
+
+    deform_group: tl.tensor
+    tap: tl.tensor
+    row: tl.tensor
+    live: tl.tensor
+    position: tl.tuple  # The image, and the output's row and column.
+    points: tl.tuple
 
 
 @gpu.kernel
-def _differentiate_samples(
+def _sample(columns: tl.tuple, sizes: tl.tuple, inputs: tl.tuple, LAYER: tl.constexpr, SUM: tl.constexpr) -> None:
+    samples = _program_samples(sizes, inputs, LAYER, SUM, False)
+    for first in range(0, LAYER.deform_channels, LAYER.tile_channels):
+        channel, has_channel = _channels(samples.deform_group, first, LAYER)
+        values = bilinear.sample(_map(inputs[0], samples.position[0], channel), samples.points, has_channel, SUM)
+        to = _first_sample(columns, channel, LAYER) + (samples.row * LAYER.taps + samples.tap) * LAYER.group_channels
+        gpu.store(to, values, samples.live & has_channel)
+
+
+@gpu.kernel
+def _differentiate(
     sums: tl.tuple,
     ledger: tl.tuple,
     grad_offset: tl.tuple,
     grad_mask: tl.tuple,
-    grad_output: tl.tuple,
-    samples: tl.tuple,
-    weight: tl.tuple,
-    packed_sizes: tl.tuple,
-    layer: tl.tuple,
-    ROWS: tl.constexpr,
-    CHANNELS: tl.constexpr,
-    OUTPUTS: tl.constexpr,
+    grad_columns: tl.tuple,
+    sizes: tl.tuple,
+    inputs: tl.tuple,
+    LAYER: tl.constexpr,
     SUM: tl.constexpr,
-    PRECISION: tl.constexpr,
 ) -> None:
-    """A program takes one tap of one deformable group, a plane, at some positions.
-
-    The input's gradient goes to `sums` or to `ledger`; the other is None.
-    """
-    sizes = gpu.unpack_integers(packed_sizes)
-    PLANES: tl.constexpr = layer.deform_groups * layer.taps
-    positions = _positions((tl.program_id(0) // PLANES).to(tl.int64) * ROWS, sizes, ROWS)
-    image, row, column, live = positions
-    plane = tl.program_id(0) % PLANES
-    deform_group, tap = plane // layer.taps, plane % layer.taps
-    points = _locate(samples, positions, deform_group, tap, sizes, layer, SUM, layer.inclusive)
-
-    grad_y = tl.full((ROWS, 1), 0, points[2].dtype)
+    """The transpose of `_sample`. The input's gradient goes to `sums` or to `ledger`; the other is None."""
+    deform_group, tap, row, live, position, points = _program_samples(sizes, inputs, LAYER, SUM, LAYER.inclusive)
+    grad_y = tl.full(row.shape, 0, points[2].dtype)
     grad_x, grad_scale = grad_y, grad_y
-    for step in range(layer.deform_group_runs):
-        run = deform_group * layer.deform_group_runs + step
-        first_output = run // layer.group_runs * layer.group_outputs
-        for first in range(0, layer.run, CHANNELS):
-            in_run = first + tl.arange(0, CHANNELS)[None, :]
-            grad_columns = tl.full((ROWS, CHANNELS), 0, SUM)
-            for first_in_group in range(0, layer.group_outputs, OUTPUTS):
-                in_group = first_in_group + tl.arange(0, OUTPUTS)
-                out_channel, has_output = first_output + in_group, in_group < layer.group_outputs
-                grads = tl.load(
-                    _at(grad_output, positions, out_channel[None, :]), live & has_output[None, :], other=0.0
-                )
-                filters = _filters(weight, out_channel[:, None], has_output[:, None], run, in_run, tap, layer)
-                grad_columns = gpu.dot(grads, filters, grad_columns, PRECISION)
-            channel, has_channel = run * layer.run + in_run, in_run < layer.run
-            feature_map = _map(samples[0], image, channel)
-            along_y, along_x, by_scale = bilinear.gradients(feature_map, points, has_channel, grad_columns)
-            grad_y, grad_x, grad_scale = grad_y + along_y, grad_x + along_x, grad_scale + by_scale
-            if sums is not None:
-                bilinear.spread(_map(sums, image, channel), points, has_channel, grad_columns)
+    for first in range(0, LAYER.deform_channels, LAYER.tile_channels):
+        channel, has_channel = _channels(deform_group, first, LAYER)
+        of = _first_sample(grad_columns, channel, LAYER) + (row * LAYER.taps + tap) * LAYER.group_channels
+        grad = gpu.load(of, live & has_channel)
+        along_y, along_x, by_scale = bilinear.gradients(
+            _map(inputs[0], position[0], channel), points, has_channel, grad
+        )
+        grad_y, grad_x, grad_scale = grad_y + along_y, grad_x + along_x, grad_scale + by_scale
+        if sums is not None:
+            bilinear.spread(_map(sums, position[0], channel), points, has_channel, grad)
 
-    gpu.store(_at(grad_offset, positions, 2 * plane), grad_y, live)
-    gpu.store(_at(grad_offset, positions, 2 * plane + 1), grad_x, live)
+    plane = deform_group * LAYER.taps + tap
+    gpu.store(_at(grad_offset, position, 2 * plane), grad_y, live)
+    gpu.store(_at(grad_offset, position, 2 * plane + 1), grad_x, live)
     if grad_mask is not None:
-        gpu.store(_at(grad_mask, positions, plane), grad_scale, live)
+        gpu.store(_at(grad_mask, position, plane), grad_scale, live)
     if ledger is not None:
-        height, width, out_height, out_width, _ = sizes
-        entry = ((image * PLANES + plane) * out_height + row) * out_width + column
-        bilinear.record(ledger, entry, points, (image * PLANES + plane) * height * width, width, live)
+        height, width, out_height, out_width, first_position, count = gpu.unpack_integers(sizes)
+        image = position[0] - first_position // (out_height * out_width)
+        first_key = (image * LAYER.deform_groups + deform_group) * height * width
+        bilinear.record(ledger, (deform_group * count + row) * LAYER.taps + tap, points, first_key, width, live)
 
 
 @gpu.kernel
 def _collect(
-    grad_input: tl.tuple,
+    sums: tl.tuple,
     ledger: tl.tuple,
-    grad_output: tl.tuple,
-    weight: tl.tuple,
-    packed_sizes: tl.tuple,
-    layer: tl.tuple,
-    ROWS: tl.constexpr,
-    CHANNELS: tl.constexpr,
-    OUTPUTS: tl.constexpr,
+    grad_columns: tl.tuple,
+    sizes: tl.tuple,
+    inputs: tl.tuple,
+    LAYER: tl.constexpr,
     SUM: tl.constexpr,
-    PRECISION: tl.constexpr,
 ) -> None:
-    """A program owns a tile of pixels by input channels. For each tap it sums the gradients, and then multiplies."""
-    height, width, out_height, out_width, _ = gpu.unpack_integers(packed_sizes)
-    RUN_TILES: tl.constexpr = (layer.run + CHANNELS - 1) // CHANNELS
-    pixels = height * width
-    blocks = (pixels + ROWS - 1) // ROWS
-    image, pixel = tl.program_id(0) // blocks, tl.program_id(0) % blocks * ROWS + tl.arange(0, ROWS)[:, None]
-    run, in_run = (
-        tl.program_id(1) // RUN_TILES,
-        tl.program_id(1) % RUN_TILES * CHANNELS + tl.arange(0, CHANNELS)[None, :],
-    )
-    pointer, by_image, by_channel, by_position = gpu.unpack(grad_output)
+    """A program owns a tile of pixels by channels, in one of the images that the chunk has positions of."""
+    height, width, out_height, out_width, first_position, count = gpu.unpack_integers(sizes)
+    TILES: tl.constexpr = (LAYER.deform_channels + LAYER.tile_channels - 1) // LAYER.tile_channels
+    program, pixels = tl.program_id(0), height * width
+    stretches = (pixels + LAYER.tile_rows - 1) // LAYER.tile_rows
+    plane = program // TILES // stretches
+    pixel = program // TILES % stretches * LAYER.tile_rows + tl.arange(0, LAYER.tile_rows)[:, None]
+    channel, has_channel = _channels(plane % LAYER.deform_groups, program % TILES * LAYER.tile_channels, LAYER)
 
-    total = tl.full((ROWS, CHANNELS), 0, SUM)
-    for tap in range(layer.taps):
-        first_key = ((image * layer.deform_groups + run // layer.deform_group_runs) * layer.taps + tap) * pixels
-        for first_in_group in range(0, layer.group_outputs, OUTPUTS):
-            in_group = first_in_group + tl.arange(0, OUTPUTS)
-            out_channel = run // layer.group_runs * layer.group_outputs + in_group
-            has_output = in_group < layer.group_outputs
-            grads = pointer + image * by_image + out_channel[None, :] * by_channel, by_position, out_height * out_width
-            shares = tl.full((ROWS, OUTPUTS), 0, SUM)
-            shares = bilinear.collect(
-                shares, ledger, first_key, pixel, width, pixel < pixels, grads, has_output[None, :]
-            )
-            filters = _filters(weight, out_channel[:, None], has_output[:, None], run, in_run, tap, layer)
-            total = gpu.dot(gpu.narrow(shares, filters.dtype), filters, total, PRECISION)
-    to = _at(grad_input, (image, pixel // width, pixel % width), run * layer.run + in_run)
-    gpu.store(to, total, (pixel < pixels) & (in_run < layer.run))
-
-
-@gpu.kernel
-def _differentiate_weight(
-    sums: tl.tensor,
-    grad_output: tl.tuple,
-    samples: tl.tuple,
-    out_channels: tl.int64,
-    packed_sizes: tl.tuple,
-    layer: tl.tuple,
-    ROWS: tl.constexpr,
-    CHANNELS: tl.constexpr,
-    OUTPUTS: tl.constexpr,
-    SUM: tl.constexpr,
-    PRECISION: tl.constexpr,
-) -> None:
-    """A program sums one tap's tile of ``(splits, O, taps, C / groups)`` over its split of the positions."""
-    sizes = gpu.unpack_integers(packed_sizes)
-    RUN_TILES: tl.constexpr = (layer.run + CHANNELS - 1) // CHANNELS
-    GROUP_TILES: tl.constexpr = (layer.group_outputs + OUTPUTS - 1) // OUTPUTS
-    tap, tile = tl.program_id(0) % layer.taps, tl.program_id(0) // layer.taps
-    run = tile // GROUP_TILES // RUN_TILES
-    in_run = tile // GROUP_TILES % RUN_TILES * CHANNELS + tl.arange(0, CHANNELS)[None, :]
-    in_group = tile % GROUP_TILES * OUTPUTS + tl.arange(0, OUTPUTS)
-    out_channel, has_output = run // layer.group_runs * layer.group_outputs + in_group, in_group < layer.group_outputs
-    split = tl.program_id(1).to(tl.int64)
-
-    total = tl.full((OUTPUTS, CHANNELS), 0, SUM)
-    for block in range(split, (sizes[4] + ROWS - 1) // ROWS, tl.num_programs(1)):
-        positions = _positions(block * ROWS, sizes, ROWS)
-        points = _locate(samples, positions, run // layer.deform_group_runs, tap, sizes, layer, SUM)
-        columns = bilinear.sample(
-            _map(samples[0], positions[0], run * layer.run + in_run), points, in_run < layer.run, SUM
-        )
-        grads = tl.load(
-            _at(grad_output, positions, out_channel[None, :]), positions[3] & has_output[None, :], other=0.0
-        )
-        total = gpu.dot(tl.trans(grads), gpu.narrow(columns, grads.dtype), total, PRECISION)
-    first_run = ((split * out_channels + out_channel[:, None]) * layer.taps + tap) * layer.group_runs
-    to = sums + (first_run + run % layer.group_runs) * layer.run + in_run
-    tl.store(to, total, has_output[:, None] & (in_run < layer.run))
+    image = first_position // (out_height * out_width) + plane // LAYER.deform_groups
+    to, exists = _at(sums, (image, pixel // width, pixel % width), channel), pixel < pixels
+    grads = _first_sample(grad_columns, channel, LAYER), LAYER.group_channels, count * LAYER.taps
+    total = gpu.load(to, exists & has_channel)
+    total = bilinear.collect(total, ledger, plane * pixels, pixel, width, exists, grads, has_channel)
+    tl.store(to, total, exists & has_channel)
 
 
 @triton.jit
-def _positions(first: tl.tensor, sizes: tl.tuple, ROWS: tl.constexpr) -> tl.tuple:
-    """The image, row and column of consecutive output positions, and whether each exists."""
-    _, _, out_height, out_width, count = sizes
-    position = first + tl.arange(0, ROWS)[:, None]
-    line = position // out_width
-    return line // out_height, line % out_height, position % out_width, position < count
+def _program_samples(
+    sizes: tl.tuple, inputs: tl.tuple, LAYER: tl.constexpr, SUM: tl.constexpr, TAKES_EDGE: tl.constexpr
+) -> _Samples:
+    height, width, out_height, out_width, first_position, count = gpu.unpack_integers(sizes)
+    PLANES: tl.constexpr = LAYER.deform_groups * LAYER.taps
+    plane, tap = tl.program_id(0) % PLANES, tl.program_id(0) % LAYER.taps
+    row = (tl.program_id(0) // PLANES).to(tl.int64) * LAYER.tile_rows + tl.arange(0, LAYER.tile_rows)[:, None]
+    line = (first_position + row) // out_width
+    position, live = (line // out_height, line % out_height, (first_position + row) % out_width), row < count
+
+    y, x = gpu.load(_at(inputs[1], position, 2 * plane), live), gpu.load(_at(inputs[1], position, 2 * plane + 1), live)
+    if tl.float64 == SUM:
+        y, x = y.to(SUM), x.to(SUM)
+    y += position[1] * LAYER.stride_y - LAYER.padding_y + tap // LAYER.kernel_width * LAYER.dilation_y
+    x += position[2] * LAYER.stride_x - LAYER.padding_x + tap % LAYER.kernel_width * LAYER.dilation_x
+    scale = 1.0 if inputs[2] is None else gpu.load(_at(inputs[2], position, plane), live)
+    points = bilinear.locate(y, x, height, width, scale, live, LAYER.inclusive, TAKES_EDGE)
+    return _Samples(plane // LAYER.taps, tap, row, live, position, points)
 
 
 @triton.jit
-def _divmod(number: tl.tensor, divisor: tl.constexpr) -> tl.tuple:
-    """The interpreter has no ``%`` of a loop's counter by a constant."""
-    quotient = number // divisor
-    return quotient, number - quotient * divisor
+def _channels(deform_group: tl.tensor, first: tl.tensor, LAYER: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    """A row of a deformable group's channels, and which of them exist."""
+    inner = first + tl.arange(0, LAYER.tile_channels)[None, :]
+    return deform_group * LAYER.deform_channels + inner, inner < LAYER.deform_channels
 
 
 @triton.jit
-def _at(tensor: tl.tuple, positions: tl.tuple, channel: tl.tensor) -> tl.tensor:
+def _first_sample(columns: tl.tuple, channel: tl.tensor, LAYER: tl.constexpr) -> tl.tensor:
+    """Where a chunk holds these channels for its first position's first tap."""
+    pointer, by_group, _, _ = gpu.unpack(columns)
+    return pointer + (channel // LAYER.group_channels * by_group + channel % LAYER.group_channels)
+
+
+@triton.jit
+def _at(tensor: tl.tuple, position: tl.tuple, channel: tl.tensor) -> tl.tensor:
     pointer, by_image, by_channel, by_row, by_column = gpu.unpack(tensor)
-    return pointer + (positions[0] * by_image + positions[1] * by_row + positions[2] * by_column) + channel * by_channel
+    return pointer + (position[0] * by_image + position[1] * by_row + position[2] * by_column) + channel * by_channel
 
 
 @triton.jit
 def _map(tensor: tl.tuple, image: tl.tensor, channel: tl.tensor) -> tl.tuple:
     pointer, by_image, by_channel, by_row, by_column = gpu.unpack(tensor)
     return pointer + image * by_image + channel * by_channel, by_row, by_column
-
-
-@triton.jit
-def _filters(
-    weight: tl.tuple,
-    out_channel: tl.tensor,
-    has_output: tl.tensor,
-    run: tl.tensor,
-    in_run: tl.tensor,
-    tap: tl.tensor,
-    layer: tl.tuple,
-) -> tl.tensor:
-    tap_row, tap_column = _divmod(tap, layer.kernel_width)
-    pointers = _at(weight, (out_channel, tap_row, tap_column), run % layer.group_runs * layer.run + in_run)
-    return tl.load(pointers, has_output & (in_run < layer.run), other=0.0)
-
-
-@triton.jit
-def _locate(
-    samples: tl.tuple,
-    positions: tl.tuple,
-    deform_group: tl.tensor,
-    tap: tl.tensor,
-    sizes: tl.tuple,
-    layer: tl.tuple,
-    SUM: tl.constexpr,
-    TAKES_EDGE: tl.constexpr = False,
-) -> tl.tuple:
-    _, row, column, live = positions
-    plane = deform_group * layer.taps + tap
-    y = gpu.load(_at(samples[1], positions, 2 * plane), live)
-    x = gpu.load(_at(samples[1], positions, 2 * plane + 1), live)
-    if tl.float64 == SUM:
-        y, x = y.to(SUM), x.to(SUM)
-    tap_row, tap_column = _divmod(tap, layer.kernel_width)
-    y += row * layer.stride_y - layer.padding_y + tap_row * layer.dilation_y
-    x += column * layer.stride_x - layer.padding_x + tap_column * layer.dilation_x
-    scale = 1.0 if samples[2] is None else gpu.load(_at(samples[2], positions, plane), live)
-    return bilinear.locate(y, x, sizes[0], sizes[1], scale, live, layer.inclusive, TAKES_EDGE)

@@ -44,57 +44,60 @@ class _Positions(NamedTuple):
 
 def masked_conv2d(call: Call) -> None:
     mask, weight = call.mask, call.weight
-    layer = _describe(call, weight)
-    rows, columns, depth = _tile_limits(weight.dtype)
+    layer, precision = _describe(call, weight), gpu.matmul_precision(weight.dtype, mask.device)
+    rows, columns, depth = _tile_limits(weight, precision)
     outputs, inputs = gpu.block(layer.outputs, rows, 16), gpu.block(layer.inputs, depth, 16)
     # The tensor cores read along the summed dimension.
-    filters = weight.permute(0, 2, 3, 1).contiguous()
+    filters = gpu.step(lambda weight: weight.permute(0, 2, 3, 1).contiguous(), weight)
     grid = (gpu.blocks(mask.numel(), columns) * call.groups * gpu.blocks(layer.outputs, outputs),)
     bias = None if call.bias is None else gpu.strided(call.bias)
-    operands = (_as_map(call.output.zero_()), _as_map(call.features), filters, bias)
-    constants = layer, outputs, inputs, columns, gpu.matmul_precision(weight.dtype)
+    operands = (_as_map(gpu.step(Tensor.zero_, call.output)), _as_map(call.features), filters, bias)
+    constants = layer, outputs, inputs, columns, precision
     gpu.launch(_convolve, grid, mask.device, *operands, _selection(mask), *constants, num_warps=8)
 
 
 def masked_conv2d_backward_input(call: Call) -> None:
     grad_features, mask, weight = call.output, call.mask, call.weight
-    layer = _describe(call, weight)
-    rows, columns, depth = _tile_limits(weight.dtype)
+    layer, precision = _describe(call, weight), gpu.matmul_precision(weight.dtype, mask.device)
+    rows, columns, depth = _tile_limits(weight, precision)
     inputs, outputs = gpu.block(layer.inputs, rows // 2, 16), gpu.block(layer.outputs, depth, 16)
-    filters = weight.unflatten(0, (call.groups, layer.outputs)).permute(0, 2, 3, 4, 1).contiguous()
+    filters = gpu.step(_outputs_last, weight, call.groups)
     sums = gpu.zeroed_sums(grad_features)
-    operands = _as_map(sums), _as_map(call.grad_output), filters, _selection(mask)
-    constants = layer, outputs, inputs, columns, gpu.matmul_precision(weight.dtype)
+    operands = _as_map(sums, gpu.atomic_width(sums)), _as_map(call.grad_output), filters, _selection(mask)
+    constants = layer, outputs, inputs, columns, precision
     # Under one tap of the kernel no two positions share a pixel, so a launch for each tap fixes the order of the sums.
     taps = layer.kernel_height * layer.kernel_width
-    together = 1 if torch.are_deterministic_algorithms_enabled() else taps
+    together = 1 if gpu.in_order() else taps
     grid = (gpu.blocks(mask.numel(), columns) * together * call.groups * gpu.blocks(layer.inputs, inputs),)
     for first in range(0, taps, together):
-        gpu.launch(_input_gradient, grid, mask.device, *operands, first, together, *constants)
-    grad_features.copy_(sums)
+        gpu.launch(_input_gradient, grid, mask.device, *operands, first, together, *constants, num_warps=8)
+    gpu.copy([grad_features], [sums])
 
 
 def masked_conv2d_backward_weight(call: Call) -> None:
     mask, features, kernel_size = call.mask, call.features, call.kernel_size
-    layer = _describe(call, call.grad_weight)
-    rows, columns, depth = _tile_limits(features.dtype)
+    layer, precision = _describe(call, call.grad_weight), gpu.matmul_precision(features.dtype, mask.device)
+    rows, columns, depth = _tile_limits(features, precision)
     outputs, inputs = gpu.block(layer.outputs, rows // 2, 16), gpu.block(layer.inputs, columns, 16)
     output_tiles = call.groups * gpu.blocks(layer.outputs, outputs)
     tiles = output_tiles * kernel_size[0] * kernel_size[1] * gpu.blocks(layer.inputs, inputs)
     splits = max(1, min(gpu.blocks(_ENOUGH_PROGRAMS, tiles), mask.numel() // (16 * depth)))
     dtype, channels = memory.sum_dtype(features.dtype), call.grad_bias.shape[0]
-    weight_parts = memory.allocate(TensorSpec((splits, channels, *kernel_size, layer.inputs), dtype), mask.device)
-    bias_parts = memory.allocate(TensorSpec((splits, channels), dtype), mask.device)
+    weight_parts = gpu.workspace(TensorSpec((splits, channels, *kernel_size, layer.inputs), dtype), mask.device)
+    bias_parts = gpu.workspace(TensorSpec((splits, channels), dtype), mask.device)
 
-    inputs_of_both = _as_map(call.grad_output), _selection(mask), mask.sum(), layer, outputs, depth
-    precision = gpu.matmul_precision(features.dtype)
+    inputs_of_both = _as_map(call.grad_output), _selection(mask), gpu.step(Tensor.sum, mask), layer, outputs, depth
     operands = weight_parts, *inputs_of_both, _as_map(features), inputs, precision
     # TF32 operands cannot be transposed in shared memory, so a pipelined copy would move them four bytes at a time.
     stages = {"num_stages": 1} if precision == "tf32" else {}
     gpu.launch(_weight_gradient, (tiles, splits), mask.device, *operands, **stages)
     gpu.launch(_bias_gradient, (output_tiles, splits), mask.device, bias_parts, *inputs_of_both)
-    call.grad_weight.copy_(weight_parts.sum(dim=0).permute(0, 3, 1, 2))
-    call.grad_bias.copy_(bias_parts.sum(dim=0))
+    gpu.step(lambda total, parts: total.copy_(parts.sum(dim=0).permute(0, 3, 1, 2)), call.grad_weight, weight_parts)
+    gpu.add_up(call.grad_bias, bias_parts, 0)
+
+
+def _outputs_last(weight: Tensor, groups: int) -> Tensor:
+    return weight.unflatten(0, (groups, -1)).permute(0, 2, 3, 4, 1).contiguous()
 
 
 def _describe(call: Call, weight: Tensor) -> _Layer:
@@ -104,20 +107,23 @@ def _describe(call: Call, weight: Tensor) -> _Layer:
     )
 
 
-def _tile_limits(dtype: torch.dtype) -> tuple[int, int, int]:
-    """The most rows, columns and depth of one product, such that its operands fit any GPU's shared memory."""
-    if dtype.itemsize == 2 or gpu.matmul_precision(dtype) == "tf32":
+def _tile_limits(operand: Tensor, precision: str) -> tuple[int, int, int]:
+    """The most rows, columns and depth of one product. Triton uses the tensor cores from sm_80 on."""
+    if (operand.itemsize == 2 or precision == "tf32") and gpu.capability(operand.device) >= 80:
         return 128, 64 * gpu.TILE_GROWTH, 32 * gpu.TILE_GROWTH
+    if operand.itemsize == 2:
+        return 64, 64, 32
     return 64 * gpu.TILE_GROWTH, 32 * gpu.TILE_GROWTH, 16 * gpu.TILE_GROWTH
 
 
-def _as_map(tensor: Tensor) -> tuple[Any, ...]:
-    return gpu.channelwise(tensor), gpu.pack_integers(*tensor.shape[2:])
+def _as_map(tensor: Tensor, width: int = gpu.WIDEST) -> tuple[Any, ...]:
+    return gpu.channelwise(tensor, width), gpu.pack_integers(*tensor.shape[2:])
 
 
 def _selection(mask: Tensor) -> tuple[Any, ...]:
     """The selected positions' ``(image, y, x)``, followed by rows of -1."""
-    return gpu.strided(torch.nonzero_static(mask, size=mask.numel(), fill_value=-1)), gpu.pack_integers(mask.numel())
+    rows = gpu.step(lambda mask: torch.nonzero_static(mask, size=mask.numel(), fill_value=-1), mask)
+    return gpu.strided(rows), gpu.pack_integers(mask.numel())
 
 
 @gpu.kernel

@@ -92,7 +92,7 @@ def masked_conv2d_backward_weight(
     return TensorSpec(weight_shape, features.dtype), TensorSpec((out_channels,), features.dtype)
 
 
-@operator(constants=["mask"], folds=[{"mask": 0, "output": 0}], fallback="reference")
+@operator(constants=["mask"], folds=[{"mask": 0, "output": 0}], fallback="reference", waits=True)
 def masked_conv2d_anchor(mask: Tensor, output_size: TwoSizes) -> TensorSpec:
     """Crop or extend an input-sized mask. It is an operator so that a compiled graph keeps its check of the data."""
     check_shape(_NAME, "mask", mask, "N or 1", "H", "W")

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -14,15 +13,13 @@ from ..._runtime.memory import sum_dtype
 from .levels import LONGEST_SIDE, check_levels
 
 _LONGEST_SIDE = tl.constexpr(LONGEST_SIDE)
-# With four warps, each thread has one 16-byte load from each corner in flight.
-_TILE_BYTES = 2048
 
 
 def ms_deform_attn(call: Call) -> None:
     value, weights = call.value, call.weights
-    check_levels(value, call.shapes, call.starts)
+    gpu.step(check_levels, value, call.shapes, call.starts)
     batch, queries, heads = weights.shape[:3]
-    options = _options(value, weights)
+    options = _options(value, weights, 16 // value.element_size())
     grid = batch * heads * gpu.blocks(queries, options["ROWS"]), gpu.blocks(value.shape[3], options["COLUMNS"])
     tensors = _by_head(call.output.unflatten(2, value.shape[2:])), _pixels(value), _levels(call.shapes, call.starts)
     points = _points(call.locations, weights)
@@ -31,56 +28,58 @@ def ms_deform_attn(call: Call) -> None:
 
 def ms_deform_attn_backward(call: Call) -> None:
     grad_value, value, weights = call.grad_value, call.value, call.weights
-    check_levels(value, call.shapes, call.starts)
+    gpu.step(check_levels, value, call.shapes, call.starts)
     batch, queries, heads, level_count, _ = weights.shape
     pixels, device, dtype = value.shape[1], value.device, sum_dtype(value.dtype)
-    grads, levels = _by_head(call.grad_output.unflatten(2, value.shape[2:])), _levels(call.shapes, call.starts)
-    options = _options(value, weights)
+    sums = None if gpu.in_order() else gpu.zeroed_sums(grad_value)
+    width = 16 // dtype.itemsize if sums is None else gpu.atomic_width(sums)
+    grads = _by_head(call.grad_output.unflatten(2, value.shape[2:]), width)
+    levels, options = _levels(call.shapes, call.starts), _options(value, weights, width)
 
     def differentiate(sums: Any, ledger: Any) -> None:
         outputs = sums, ledger, _points(call.grad_locations, call.grad_weights)
-        inputs = grads, _pixels(value), levels, _points(call.locations, weights), queries, pixels
+        inputs = grads, _pixels(value, width), levels, _points(call.locations, weights), queries, pixels
         grid = (batch * heads * gpu.blocks(queries, options["ROWS"]),)
         gpu.launch(_differentiate, grid, device, *outputs, *inputs, **options)
 
-    if torch.are_deterministic_algorithms_enabled():
+    if sums is None:
         ledger = bilinear.new_ledger(weights.numel(), dtype, device)
         differentiate(None, ledger)
         runs = bilinear.sort_ledger(ledger, batch * heads * level_count * pixels)
         grid = batch * heads * gpu.blocks(pixels, options["ROWS"]), gpu.blocks(value.shape[3], options["COLUMNS"])
-        gpu.launch(_collect, grid, device, _by_head(grad_value), runs, grads, levels, queries, pixels, **options)
+        gpu.launch(_collect, grid, device, _by_head(grad_value, width), runs, grads, levels, queries, pixels, **options)
     else:
-        sums = gpu.zeroed_sums(grad_value)
-        differentiate(_by_head(sums), None)
-        grad_value.copy_(sums)
+        differentiate(_by_head(sums, width), None)
+        gpu.copy([grad_value], [sums])
 
 
-def _by_head(tensor: Tensor) -> tuple[Any, ...]:
+def _by_head(tensor: Tensor, width: int = gpu.WIDEST) -> tuple[Any, ...]:
     """A ``(B, rows, heads, D)`` tensor, for strides in the order image, channel, head, row."""
-    return gpu.strided(tensor.transpose(1, 3), along=1)
+    return gpu.strided(tensor.transpose(1, 3), 1, width)
 
 
-def _pixels(value: Tensor) -> tuple[Any, ...]:
+def _pixels(value: Tensor, width: int = gpu.WIDEST) -> tuple[Any, ...]:
     """Each pixel is read many times, so a copy pays if it lets the channels come in one load."""
-    return _by_head(value if value.stride(3) == 1 else value.contiguous())
+    return _by_head(value if value.stride(3) == 1 else gpu.contiguous(value), width)
 
 
 def _levels(shapes: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
-    return shapes.contiguous(), starts.contiguous()
+    return gpu.contiguous(shapes), gpu.contiguous(starts)
 
 
 def _points(locations: Tensor, weights: Tensor) -> tuple[Any, Any]:
     return gpu.strided(locations), gpu.strided(weights)
 
 
-def _options(value: Tensor, weights: Tensor) -> dict[str, Any]:
-    columns = gpu.block(value.shape[3], 64)
+def _options(value: Tensor, weights: Tensor, width: int) -> dict[str, Any]:
+    """Each of 128 threads has one query and `width` channels, and a sum over channels stays within a warp."""
+    columns = gpu.block(value.shape[3], min(64, 32 * width))
     return {
         "HEADS": value.shape[2],
         "CHANNELS": value.shape[3],
         "LEVELS": weights.shape[3],
         "POINTS": weights.shape[4],
-        "ROWS": min(128, _TILE_BYTES // value.element_size() // columns),
+        "ROWS": min(128, 128 * width // columns * gpu.TILE_GROWTH),
         "COLUMNS": columns,
         "SUM": gpu.sum_type(value.dtype),
         # Fusing a coordinate's product and difference would move a point on a pixel's centre to one side of it.

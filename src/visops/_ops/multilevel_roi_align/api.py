@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from ..._engines.roi.boxes import Boxes, as_rois, check_rois, geometry_dtype
+from ..._engines.roi.boxes import Boxes, as_rois
 from ..._runtime.checks import as_float, as_int, as_pair
 from . import op
 
@@ -42,22 +42,16 @@ def multilevel_roi_align(
             raise TypeError(f"{_NAME}: {name} must be a list with one entry per level, got {type(value).__name__}")
     if len(features) == 0:
         raise ValueError(f"{_NAME}: features must hold at least one level, got none")
-    if not as_float(_NAME, "finest_scale", finest_scale) > 0:
-        raise ValueError(f"{_NAME}: finest_scale must be positive, got {finest_scale}")
-    rois = as_rois(_NAME, features[0], rois)
-    check_rois(_NAME, rois)
-    corners = rois.detach().to(geometry_dtype(features[0], rois))
-    sides = ((corners[:, 3] - corners[:, 1]) * (corners[:, 4] - corners[:, 2])).clamp(min=0).sqrt()
-    levels = torch.log2(sides / finest_scale + 1e-6).floor().clamp(0, len(features) - 1).long()
-    return op.multilevel_roi_align(
+    output, _ = op.multilevel_roi_align_by_size(
         list(features),
-        rois,
-        levels,
+        as_rois(_NAME, features[0], rois),
         as_pair(_NAME, "output_size", output_size),
         [as_float(_NAME, "each of spatial_scales", scale) for scale in spatial_scales],
         as_int(_NAME, "sampling_ratio", sampling_ratio),
         bool(aligned),
+        as_float(_NAME, "finest_scale", finest_scale),
     )
+    return output
 
 
 class MultiLevelRoIAlign(nn.Module):

@@ -2,6 +2,7 @@ from torch import Tensor
 
 from ..._engines.roi import onnx as sampling
 from ..._runtime.dispatch.schema import Call
+from .levels import levels_by_size
 
 
 def multilevel_roi_align(call: Call) -> Tensor:
@@ -14,3 +15,8 @@ def multilevel_roi_align(call: Call) -> Tensor:
         pooled = sampling.average_align(level, boxes, call.output_size, call.sampling_ratio, call.aligned)
         output = output.index_put((rows,), sampling.finish(pooled, valid, level))
     return output
+
+
+def multilevel_roi_align_by_size(call: Call) -> tuple[Tensor, Tensor]:
+    levels = levels_by_size(call)
+    return multilevel_roi_align(Call(**vars(call), levels=levels)), levels

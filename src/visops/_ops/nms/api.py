@@ -218,10 +218,10 @@ def _detections(boxes: Tensor, kept_scores: Tensor, indices: Tensor) -> Tensor:
 
 
 def _needs_only_values(boxes: Tensor, scores: Tensor, labels: Tensor | None) -> bool:
-    """Whether a CPU kernel may gather the result. PyTorch's calls take longer than suppressing hundreds of boxes."""
+    """Whether a kernel may gather the result. PyTorch's calls take longer than suppressing hundreds of boxes."""
     if not is_plain((boxes, scores) if labels is None else (boxes, scores, labels)) or has_dual_level():
         return False
-    return boxes.is_cpu and not boxes.requires_grad and not scores.requires_grad
+    return not boxes.requires_grad and not scores.requires_grad
 
 
 def _as_tensor(array: Tensor | np.ndarray) -> Tensor:

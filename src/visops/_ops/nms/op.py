@@ -10,7 +10,7 @@ from ..._runtime.memory import TensorSpec
 SOFT_METHODS = ("naive", "linear", "gaussian")
 
 
-@operator("indices", constants=["boxes", "scores", "labels", "indices"])
+@operator("indices", constants=["boxes", "scores", "labels", "indices"], fallback="host")
 def nms(
     boxes: Tensor,
     scores: Tensor,
@@ -26,7 +26,9 @@ def nms(
     return TensorSpec(scores.shape, torch.int64)
 
 
-@operator("dets", "indices", constants=["boxes", "scores", "labels", "dets", "indices"])
+@operator(
+    "dets", "indices", constants=["boxes", "scores", "labels", "dets", "indices"], fallback="host", known_as="nms"
+)
 def nms_detections(
     boxes: Tensor,
     scores: Tensor,
@@ -41,7 +43,7 @@ def nms_detections(
     return TensorSpec((boxes.shape[0], 5), torch.promote_types(boxes.dtype, scores.dtype)), indices
 
 
-@operator("decayed_scores", "indices", constants=["labels", "indices"], fallback="host")
+@operator("decayed_scores", "indices", constants=["labels", "indices"], fallback="host", waits=True)
 def soft_nms(
     boxes: Tensor,
     scores: Tensor,
@@ -62,7 +64,7 @@ def soft_nms(
     return TensorSpec(scores.shape, scores.dtype), TensorSpec(scores.shape, torch.int64)
 
 
-@operator("indices", "group_sizes", constants=["dets", "indices", "group_sizes"], fallback="host")
+@operator("indices", "group_sizes", constants=["dets", "indices", "group_sizes"], fallback="host", waits=True)
 def nms_match(dets: Tensor, iou_threshold: float) -> tuple[TensorSpec, TensorSpec]:
     """The groups joined end to end, and their sizes, then 0s."""
     check_shape("nms_match", "dets", dets, "n", 5)

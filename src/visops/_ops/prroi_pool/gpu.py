@@ -23,14 +23,15 @@ def prroi_pool_backward(call: Call) -> None:
 
 
 def prroi_pool_backward_rois(call: Call) -> None:
-    features, rois = call.features, call.rois
-    tiling = Tiling.of(call.grad_output, features, tile_values=1024)
+    (features,), rois = tiles.readable([call.features], call.grad_output), call.rois
+    tiling = Tiling.of(call.grad_output, features, tiles.NARROW)
     shape = (rois.shape[0], tiling.rows * tiling.columns * tiling.channel_tiles, 5)
-    parts = memory.allocate(TensorSpec(shape, memory.sum_dtype(features.dtype)), rois.device)
-    pyramid = tiles.pyramid([features], [call.spatial_scale])
-    inputs = (gpu.channelwise(call.grad_output), tiles.box_table(rois, features), pyramid)
+    parts = gpu.workspace(TensorSpec(shape, memory.sum_dtype(features.dtype)), rois.device)
+    pyramid = tiles.pyramid([features], [call.spatial_scale], tiles.NARROW)
+    grad = call.grad_output if tiling.planar else gpu.by_pixel(call.grad_output)[0]
+    inputs = (gpu.channelwise(grad, tiles.NARROW), tiles.box_table(rois, features), pyramid)
     tiles.launch(_corner_gradients, tiling, rois, parts, *inputs)
-    call.output.copy_(parts.sum(dim=1))
+    gpu.add_up(call.output, parts, 1)
 
 
 @gpu.kernel

@@ -1,4 +1,3 @@
-import torch
 import triton
 import triton.language as tl
 
@@ -22,24 +21,24 @@ def roi_align_backward(call: Call) -> None:
 
 
 def roi_align_max(call: Call) -> None:
-    input = call.input
-    outputs = [gpu.channelwise(tensor) for tensor in (call.output, call.winner_y, call.winner_x)]
-    inputs = tiles.box_table(call.rois, input), tiles.pyramid([input], [call.spatial_scale])
-    tiling = Tiling.of(call.output, input)
+    (input,) = tiles.readable([call.input], call.output)
+    outputs = [gpu.channelwise(tensor, tiles.NARROW) for tensor in (call.output, call.winner_y, call.winner_x)]
+    inputs = tiles.box_table(call.rois, input), tiles.pyramid([input], [call.spatial_scale], tiles.NARROW)
+    tiling = Tiling.of(call.output, input, tiles.NARROW)
     settings = align.settings(call.sampling_ratio, call.aligned)
     tiles.launch(_largest_samples, tiling, call.rois, *outputs, *inputs, settings)
 
 
 def roi_align_max_backward(call: Call) -> None:
     grad_input, grad_output, rois = call.output, call.grad_output, call.rois
-    source = tuple([gpu.channelwise(tensor) for tensor in (grad_output, call.winner_y, call.winner_x)])
-    if torch.are_deterministic_algorithms_enabled():
+    source = tuple([gpu.channelwise(tensor, width=1) for tensor in (grad_output, call.winner_y, call.winner_x)])
+    if gpu.in_order():
         ordered.add_in_order([grad_input], [1.0], grad_output, rois, None, source, _reach, _share, call.accumulate)
         return
     sums = gpu.zeroed_sums(grad_input, keep=call.accumulate)
-    tiling = Tiling.of(grad_output, sums, tile_values=512)
+    tiling = Tiling.for_atomics(grad_output, sums)
     tiles.launch(_add_at_winners, tiling, rois, source, tiles.box_table(rois, sums), tiles.pyramid([sums], [1.0]))
-    grad_input.copy_(sums)
+    gpu.copy([grad_input], [sums], call.accumulate)
 
 
 @gpu.kernel

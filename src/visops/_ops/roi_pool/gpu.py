@@ -1,6 +1,5 @@
 from typing import Any
 
-import torch
 import triton
 import triton.language as tl
 
@@ -19,21 +18,22 @@ def roi_pool_values(call: Call) -> None:
 
 
 def _pool(call: Call, argmax: tuple[Any, ...] | None) -> None:
-    input, outputs = call.input, (gpu.channelwise(call.output), argmax)
+    (input,) = tiles.readable([call.input], call.output)
+    outputs = gpu.channelwise(call.output), argmax
     inputs = tiles.box_table(call.rois, input), tiles.pyramid([input], [call.spatial_scale])
     tiles.launch(_largest_pixels, Tiling.of(call.output, input), call.rois, *outputs, *inputs, CAFFE=call.caffe_bins)
 
 
 def roi_pool_backward(call: Call) -> None:
     grad_input, grad_output, rois = call.output, call.grad_output, call.rois
-    source = gpu.channelwise(grad_output), gpu.channelwise(call.argmax)
-    if torch.are_deterministic_algorithms_enabled():
+    source = gpu.channelwise(grad_output, width=1), gpu.channelwise(call.argmax, width=1)
+    if gpu.in_order():
         ordered.add_in_order([grad_input], [1.0], grad_output, rois, None, source, _reach, _share, call.accumulate)
         return
     sums = gpu.zeroed_sums(grad_input, keep=call.accumulate)
-    tiling = Tiling.of(grad_output, sums, tile_values=1024)
+    tiling = Tiling.for_atomics(grad_output, sums)
     tiles.launch(_add_at_argmax, tiling, rois, source, tiles.box_table(rois, sums), tiles.pyramid([sums], [1.0]))
-    grad_input.copy_(sums)
+    gpu.copy([grad_input], [sums], call.accumulate)
 
 
 @gpu.kernel

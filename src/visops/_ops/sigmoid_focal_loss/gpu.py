@@ -1,9 +1,11 @@
 """The focal loss on the GPU, in one pass each way. A program sums its own tile, so no atomics are needed."""
 
+import torch
 import triton
 import triton.language as tl
+from torch import Tensor
 
-from ..._runtime import gpu, memory
+from ..._runtime import gpu
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
 from .targets import check_targets, divisor
@@ -13,27 +15,31 @@ _TILE_ELEMENTS = 1024
 
 def sigmoid_focal_loss(call: Call) -> None:
     input = call.input
-    check_targets(call.target, input.shape[1])
+    gpu.step(check_targets, call.target, input.shape[1])
     tiles, summed = gpu.blocks(input.numel(), _TILE_ELEMENTS), call.reduction != "none"
-    results = memory.allocate(TensorSpec((tiles,), sum_dtype(input.dtype)), input.device) if summed else call.output
+    results = gpu.workspace(TensorSpec((tiles,), sum_dtype(input.dtype)), input.device) if summed else call.output
     gpu.launch(_forward, (tiles,), input.device, results, summed, *_arguments(call))
     if summed:
-        call.output.copy_(results.sum() / divisor(input, call.reduction))
+        gpu.step(_reduce, call.output, results, divisor(input, call.reduction))
 
 
 def sigmoid_focal_loss_backward(call: Call) -> None:
     input = call.input
-    check_targets(call.target, input.shape[1])
+    gpu.step(check_targets, call.target, input.shape[1])
     grid = (gpu.blocks(input.numel(), _TILE_ELEMENTS),)
     grads = gpu.strided(call.grad_output.expand(input.shape)), divisor(input, call.reduction)
     gpu.launch(_backward, grid, input.device, call.output, *grads, *_arguments(call))
 
 
+def _reduce(output: Tensor, results: Tensor, divisor: int) -> None:
+    torch.div(results.sum(), divisor, out=output)
+
+
 def _arguments(call: Call) -> tuple[object, ...]:
-    input, weight = call.input, None if call.weight is None else call.weight.contiguous()
+    input, weight = call.input, None if call.weight is None else gpu.contiguous(call.weight)
     settings = len(input), float(call.gamma), float(call.alpha)
     constants = input.shape[1], input.is_contiguous(), call.gamma == 2, _TILE_ELEMENTS
-    return gpu.strided(input), call.target.contiguous(), weight, *settings, *constants
+    return gpu.strided(input), gpu.contiguous(call.target), weight, *settings, *constants
 
 
 @gpu.kernel

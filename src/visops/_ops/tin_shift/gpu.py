@@ -35,9 +35,9 @@ def tin_shift_blend(call: Call) -> None:
 def tin_shift_blend_backward_shift(call: Call) -> None:
     input, shift = call.input, call.shift
     spec = TensorSpec((*shift.shape, _tiles_per_group(input, shift)), memory.sum_dtype(input.dtype))
-    parts = memory.allocate(spec, input.device)
+    parts = gpu.workspace(spec, input.device)
     _launch(_shift_gradient, shift, [call.grad_output, input], parts)
-    call.output.copy_(parts.sum(dim=2))
+    gpu.add_up(call.output, parts, 2)
 
 
 def _tiles_per_group(clips: Tensor, shift: Tensor) -> int:

@@ -3,14 +3,10 @@
 import functools
 import importlib
 import os
-import shutil
-import sysconfig
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-
-import torch
 
 from .. import forking
 
@@ -21,9 +17,13 @@ _FASTEST = {"cpu": "numba", "cuda": "triton"}
 # Missing a key through os.environ raises and catches twice, which is a twentieth of a small call.
 _ENVIRONMENT = getattr(os.environ, "_data", os.environ)
 _SETTING = getattr(os.environ, "encodekey", str)("VISOPS_BACKEND")
-_OLDEST_GPU = 7, 0
+_reasons_given: set[str] = set()
 
 chosen: ContextVar[str | None] = ContextVar("visops_backend", default=None)
+
+
+class KernelFailure(RuntimeError):
+    """Triton could not compile or launch a kernel."""
 
 
 @contextmanager
@@ -46,7 +46,12 @@ def backend(name: str) -> Iterator[None]:
 
 def select(device_type: str) -> str:
     """The back end for a call on tensors of this device type."""
-    return _resolve(chosen.get() or (_SETTING in _ENVIRONMENT and os.environ["VISOPS_BACKEND"]) or None, device_type)
+    return _resolve(requested(), device_type)
+
+
+def requested() -> str | None:
+    """The back end that the user named, if any."""
+    return chosen.get() or (_SETTING in _ENVIRONMENT and os.environ["VISOPS_BACKEND"]) or None
 
 
 def default(device_type: str) -> str:
@@ -69,18 +74,27 @@ def obstacle(name: str, device_type: str) -> str | None:
             importlib.import_module(_RUNTIMES[name], __package__)
         except Exception as error:  # A broken installation fails in many ways, such as an OSError from a library.
             return f"{name} cannot be imported ({type(error).__name__}: {error})"
-    return _launcher_obstacle() if name == "triton" and not interpreted else None
+    return None
+
+
+def give_up(op: str, failure: KernelFailure) -> None:
+    """Raise if the user named Triton. Otherwise warn, once for each reason, which often holds for many operators."""
+    if requested():
+        raise RuntimeError(f"visops: the triton back end was asked for, but {op} failed with {failure}") from failure
+    if str(failure) not in _reasons_given:
+        _reasons_given.add(str(failure))
+        warnings.warn(f"visops: {op} runs without Triton, slowly, as will all that fail with {failure}", stacklevel=2)
 
 
 @functools.cache
-def _resolve(requested: str | None, device_type: str) -> str:
-    if requested:
-        _check_name("VISOPS_BACKEND", requested)
-    name = requested or _FASTEST.get(device_type, "reference")
+def _resolve(named: str | None, device_type: str) -> str:
+    if named:
+        _check_name("VISOPS_BACKEND", named)
+    name = named or _FASTEST.get(device_type, "reference")
     reason = obstacle(name, device_type)
     if reason is None:
         return name
-    if requested:
+    if named:
         raise RuntimeError(f"visops: the {name} back end was asked for, but {reason}")
     warnings.warn(f"visops: using the slow reference back end on {device_type}, because {reason}", stacklevel=2)
     return "reference"
@@ -89,16 +103,3 @@ def _resolve(requested: str | None, device_type: str) -> str:
 def _check_name(subject: str, name: str) -> None:
     if name not in MODULES:
         raise ValueError(f"{subject} must be one of {', '.join(MODULES)}, got {name!r}")
-
-
-def _launcher_obstacle() -> str | None:
-    compilers = [os.environ["CC"]] if os.environ.get("CC") else ["gcc", "clang"]
-    if not any(shutil.which(compiler) for compiler in compilers):
-        return "Triton builds its launcher with a C compiler, and none was found (install gcc or clang, or set CC)"
-    if os.name == "posix" and not os.path.exists(
-        os.path.join(sysconfig.get_path("include", "posix_prefix"), "Python.h")
-    ):
-        return "Triton builds its launcher with Python.h, which was not found (install python3-dev or its like)"
-    if torch.cuda.is_available() and (capability := torch.cuda.get_device_capability()) < _OLDEST_GPU:
-        return f"Triton needs compute capability {_OLDEST_GPU}, and this GPU has {capability}"
-    return None

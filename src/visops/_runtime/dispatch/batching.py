@@ -40,11 +40,14 @@ def batched_call(
     if isinstance(fold, AdjustedFold):
         merged |= fold.adjust(merged, size)
     result = overload(*merged.values())
-    dims = tuple(fold[name] for name in schema.output_names)
+    # An output that the fold lacks is the same for all slices.
+    dims = tuple(fold.get(name) for name in schema.output_names)
     out_dims = dims if isinstance(result, tuple) else tree_map(lambda _: dims[0], result)
-    return tree_map(
-        lambda output, dim: output.unflatten(dim, (size, output.shape[dim] // size)), result, out_dims
-    ), out_dims
+
+    def split(output: Tensor, dim: int | None) -> Tensor:
+        return output if dim is None else output.unflatten(dim, (size, output.shape[dim] // size))
+
+    return tree_map(split, result, out_dims), out_dims
 
 
 def _select(arg: Any, batch_dim: Any, index: int) -> Any:

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from .. import forking
+from ..recording import tensors_in
 from . import backends
 from .definitions import Definition
 from .schema import Call, Schema
 
-# A function of a call's outputs followed by its arguments. It may return a CPU kernel's `Launch`.
+# A function of a call's outputs followed by its arguments. It returns None unless a plan may record it.
 Filler = Callable[..., Any]
 _CPU = torch.device("cpu")
 
@@ -24,7 +25,8 @@ class Source(NamedTuple):
 
     package: str
     function: str
-    # What a back end runs if its module lacks the function: the reference, or the CPU's function on a copy.
+    # What a back end runs if its module lacks the function: the reference, or the CPU's function on a copy. A GPU
+    # without Triton runs the latter too, unless the user names the reference.
     fallback: Literal["reference", "host"] | None = None
     # What each `Call` holds beyond the schema.
     fixed: Mapping[str, Any] = {}
@@ -39,10 +41,11 @@ class Implementations:
 
     def on(self, device: torch.device) -> Filler:
         """What fills the outputs of a call on this device, on the back end that is chosen now."""
-        name = backends.select("cpu" if device == _CPU else device.type)
-        if name not in self._fillers:
-            self._fillers[name] = self._filler(self._function(name))
-        return self._fillers[name]
+        is_cpu = device == _CPU
+        name = backends.select("cpu" if is_cpu else device.type)
+        if name == "reference" and not is_cpu and not backends.requested():
+            name = self._without_triton()
+        return self._fillers.get(name) or self._new_filler(name)
 
     def runs(self, backend: str) -> str:
         """What a back end runs: its own function (its name), the ``"reference"``, or the CPU's on the ``"host"``."""
@@ -66,8 +69,31 @@ class Implementations:
         if self._check_values is not None:
             self._check_values(self.schema.name, self._call(self.schema.input_names, args))
 
+    def _without_triton(self) -> str:
+        return "host" if self.source.fallback == "host" else "reference"
+
+    def _new_filler(self, name: str) -> Filler:
+        function = self._function(name)
+        if name == "triton" and self.runs(name) == name:
+            function = functools.partial(self._or_without_triton, function, set())
+        names = self.schema.output_names + self.schema.input_names
+        self._fillers[name] = lambda *values, **options: function(self._call(names, values, **options))
+        return self._fillers[name]
+
+    def _or_without_triton(self, function: Callable[[Call], None], failed: set[Any], call: Call) -> bool | None:
+        """Failing to compile takes seconds, so a kind of call that has failed is not tried again."""
+        if not failed or _kind(call) not in failed or backends.requested():
+            try:
+                function(call)
+                return True
+            except backends.KernelFailure as failure:
+                backends.give_up(self.schema.name, failure)
+                failed.add(_kind(call))
+        self._function(self._without_triton())(call)
+        return None
+
     def _function(self, backend: str) -> Callable[[Call], Any]:
-        runs = self.runs(backend)
+        runs = backend if backend == "host" else self.runs(backend)
         if runs == "host":
             return functools.partial(self._on_a_copy, self._function(backends.default("cpu")))
         function = self._find(backends.MODULES[runs])
@@ -81,10 +107,6 @@ class Implementations:
             raise self._missing("reference")
         return function
 
-    def _filler(self, function: Callable[[Call], Any]) -> Filler:
-        names = self.schema.output_names + self.schema.input_names
-        return lambda *values, **options: function(self._call(names, values, **options))
-
     def _call(self, names: Sequence[str], values: Sequence[Any], **options: Any) -> Call:
         call = Call()
         vars(call).update(zip(names, values, strict=True), **self.source.fixed, **options)
@@ -97,7 +119,11 @@ class Implementations:
         fill(call)
 
     def _on_a_copy(self, function: Callable[[Call], Any], call: Call) -> None:
-        copy = Call(**{name: value.cpu() if isinstance(value, Tensor) else value for name, value in vars(call).items()})
+        copy = Call(**vars(call))
+        for name, value in vars(call).items():
+            if isinstance(value, Tensor):
+                is_output = name in self.schema.output_names
+                setattr(copy, name, torch.empty_like(value, device=_CPU) if is_output else value.cpu())
         function(copy)
         for name in self.schema.output_names:
             getattr(call, name).copy_(getattr(copy, name))
@@ -112,3 +138,9 @@ class Implementations:
 
     def _missing(self, module: str) -> NotImplementedError:
         return NotImplementedError(f"{self.schema.name}: there is no {module} implementation of this operator")
+
+
+def _kind(call: Call) -> tuple[Any, ...]:
+    """What most often decides whether a kernel compiles."""
+    tensors = tensors_in(list(vars(call).values()))
+    return torch.are_deterministic_algorithms_enabled(), *[(tensor.device, tensor.dtype) for tensor in tensors]

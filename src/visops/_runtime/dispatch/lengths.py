@@ -23,7 +23,7 @@ def trim(op: str, length: Tensor, *padded: Tensor) -> list[Tensor]:
     Args:
         length: A count with no dimensions, or the indices.
     """
-    if is_plain([length, *padded]) and length.is_cpu:
+    if is_plain([length, *padded]):
         count = count_of(length)
         # narrow_copy has no derivative in PyTorch 2.11.
         return [tensor.narrow(0, 0, count).clone() for tensor in padded]
@@ -34,9 +34,11 @@ def trim(op: str, length: Tensor, *padded: Tensor) -> list[Tensor]:
 
 
 def count_of(length: Tensor) -> int:
-    """The rows before the padding, in a plain call on the CPU."""
+    """The rows before the padding, in a plain call."""
+    if length.dim() == 0:
+        return int(length)
     # PyTorch's comparison and sum take longer than suppressing a hundred boxes.
-    return int(length if length.dim() == 0 else np.count_nonzero(length.numpy() >= 0))
+    return int(np.count_nonzero(length.numpy() >= 0) if length.is_cpu else (length >= 0).sum())
 
 
 def _check_sizes_may_vary(op: str, tensor: Tensor) -> None:

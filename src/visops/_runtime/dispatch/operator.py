@@ -38,6 +38,8 @@ class Traits(NamedTuple):
     folds: Sequence[Fold] = ()
     # Raises what a kernel would for a call's values. It runs before a definition, and if the outputs are empty.
     check_values: Callable[[str, Call], None] | None = None
+    # Whether the host waits for the GPU even with Triton, so that a CUDA graph cannot hold the call.
+    waits: bool = False
 
 
 class Operator:
@@ -50,7 +52,8 @@ class Operator:
         # Both go around autograd, for a caller that knows the call to be plain.
         self.run_plain, self.into = runner.run, runner.into
         self.derivatives = Derivatives(schema, self, traits.saves, traits.constants, traits.detached, traits.linear_in)
-        self.overload = register(schema, describe, self.run_plain, self._autograd_kernel, traits.folds, traits.autocast)
+        kernels = self.run_plain, self._autograd_kernel
+        self.overload = register(schema, describe, *kernels, traits.folds, traits.autocast, traits.waits)
         self._flop_formula: Callable[[Call], int] | None = None
         OPERATORS[self.name] = self
 
@@ -96,6 +99,7 @@ def operator(
     *outputs: str,
     fallback: Literal["reference", "host"] | None = None,
     fixed: Mapping[str, Any] = {},
+    known_as: str = "",
     **traits: Any,
 ) -> Callable[[Callable[..., Any]], Operator]:
     """Register a function's name as an `Operator`, whose schema comes from the function's annotations.
@@ -108,17 +112,19 @@ def operator(
 
     A ``cpu`` function that does nothing but take workspaces and launch kernels, in a way that no tensor's values
     decide, may return its last `Launch`. Later calls with the same shapes, strides, dtypes and settings then skip it.
+    They skip every ``gpu`` function, which is written for that.
 
     Args:
         outputs: Their names, if there are several.
         fallback: What a back end runs that has no function of this name: the reference, or the CPU's on a copy.
         fixed: What each `Call` holds beyond the schema, for a `variant` to change.
+        known_as: The function that users call, for errors, if its name is another.
         traits: The fields of `Traits`.
     """
 
     def declare(describe: Callable[..., Any]) -> Operator:
         inputs = inspect.get_annotations(describe)
-        schema = Schema(describe.__name__, inputs, outputs, get_origin(inputs.pop("return")) is list)
+        schema = Schema(describe.__name__, inputs, outputs, get_origin(inputs.pop("return")) is list, known_as)
         source = Source(describe.__module__.rpartition(".")[0], describe.__name__, fallback, fixed)
         return Operator(schema, describe, source, Traits(**traits))
 

@@ -38,7 +38,7 @@ class Plan:
         self._device = device
         self._kind = type(specs)
         self._specs = (specs,) if self._kind is TensorSpec else specs
-        self._repeaters: dict[tuple[Any, int], Any] = {}
+        self._repeaters: dict[tuple[Any, int, bool], Any] = {}
 
     def run(self, implementations: Implementations, args: Sequence[Any]) -> Any:
         outputs, elements = [], 0
@@ -53,10 +53,10 @@ class Plan:
         return output if self._kind is TensorSpec else self._kind(outputs)
 
     def _fill(self, kernel: Filler, values: Sequence[Any]) -> None:
-        circumstances = kernel, torch.get_num_threads()
+        circumstances = kernel, torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
         repeat = self._repeaters.get(circumstances)
         if repeat is not None:
-            # Only the back end's function knows what a flag means, so it runs again to raise the error.
+            # The back end's function then raises what a kernel flagged, or serves what the recording does not fit.
             if repeat(values):
                 kernel(*values)
         elif circumstances in self._repeaters:

@@ -21,10 +21,12 @@ def register(
     record: Callable[..., Any],
     folds: Sequence[Fold],
     autocast: Sequence[str],
+    waits: bool,
 ) -> Any:
     """Define an operator with a kernel, an autograd kernel of ``(keys, *args)``, and the rest. Returns its overload."""
     # The output's layout follows the input's, so a compiler must not restride the input.
-    _LIBRARY.define(str(schema), tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides))
+    tags = [torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides]
+    _LIBRARY.define(str(schema), tags=[*tags, torch.Tag.cudagraph_unsafe] if waits else tags)
     overload = getattr(torch.ops.visops, schema.name).default
 
     def fake(*args: Any) -> Any:

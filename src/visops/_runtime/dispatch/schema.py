@@ -54,9 +54,13 @@ class Schema:
     Args:
         inputs: Each argument's annotation.
         outputs: Their names. With none, there is one output.
+        known_as: The function that users call, for errors, if its name is another.
     """
 
-    def __init__(self, name: str, inputs: Mapping[str, Any], outputs: Sequence[str], returns_list: bool) -> None:
+    def __init__(
+        self, name: str, inputs: Mapping[str, Any], outputs: Sequence[str], returns_list: bool, known_as: str = ""
+    ) -> None:
+        self._known_as = known_as or name
         self.name, self.inputs, self.outputs, self.returns_list = name, inputs, outputs, returns_list
         self.input_names, self.output_names = tuple(inputs), tuple(outputs) or ("output",)
         self._types = types = [_TYPES.get(kind) or kind.__metadata__[0] for kind in inputs.values()]
@@ -88,7 +92,7 @@ class Schema:
 
     def check_tensors(self, args: Sequence[Any]) -> None:
         for name, value in self._named_tensors(args):
-            check_tensor(self.name, name, value)
+            check_tensor(self._known_as, name, value)
 
     def device(self, args: Sequence[Any]) -> torch.device:
         """The one device of a call's tensors."""
@@ -96,7 +100,7 @@ class Schema:
         first, device = (named[0][0], named[0][1].device) if named else ("", _CPU)
         for name, tensor in named:
             if tensor.device != device:
-                raise ValueError(f"{self.name}: {name} must be on {device}, like {first}, got {tensor.device}")
+                raise ValueError(f"{self._known_as}: {name} must be on {device}, like {first}, got {tensor.device}")
         return device
 
     def _named_tensors(self, args: Sequence[Any]) -> list[tuple[str, Any]]:

@@ -1,6 +1,25 @@
-"""What every Triton kernel uses, behind one import."""
+"""What every Triton kernel uses, behind one import.
+
+A ``gpu`` function's second call is recorded, and later calls of the same shapes repeat the recording. So it touches
+tensors only through `launch`, `step` and `workspace`, and reads global settings only through `setting` and `in_order`.
+"""
 
 # ruff: noqa: F401
-from .arguments import channelwise, constant, pack_integers, strided, unpack, unpack_integers
-from .launching import INTERPRETED, TILE_GROWTH, block, blocks, kernel, launch
-from .tiles import divide, dot, load, matmul_precision, narrow, store, sum_type, tile, tile_of, zeroed_sums, zeros_for
+from ..recording import setting, step, workspace
+from .arguments import WIDEST, channelwise, constant, pack_integers, strided, unpack, unpack_integers
+from .launching import (
+    ALIGNMENT,
+    INTERPRETED,
+    TILE_GROWTH,
+    at_most_registers,
+    atomic_width,
+    block,
+    blocks,
+    capability,
+    in_order,
+    kernel,
+    launch,
+)
+from .layouts import add_up, by_pixel, channels_last_like, contiguous, copy, has_adjacent_channels, zeroed_sums
+from .products import dot, matmul_precision, multiply_into
+from .tiles import divide, load, narrow, root, store, sum_type, tile, tile_of, zeros_for

@@ -15,6 +15,8 @@ from torch import Tensor
 from .. import memory
 
 _VECTOR_BYTES = 16
+# The most values that a vector holds.
+WIDEST = 8
 # For a compile-time value inside a tuple. Making one takes longer than finding it.
 constant = functools.cache(tl.constexpr)
 
@@ -30,17 +32,18 @@ def unpack_integers(codes: tl.tuple) -> tl.tuple:
     return [(-1 - tl.cast(code, tl.int64)) >> 1 for code in codes]
 
 
-def strided(tensor: Tensor, along: int | None = None) -> tuple[Any, ...]:
+def strided(tensor: Tensor, along: int | None = None, width: int = WIDEST) -> tuple[Any, ...]:
     """A tensor and its strides as one argument, for `unpack`.
 
     Args:
         along: The dimension in which neighbouring lanes read. If its stride is 1, the compiler learns that. If its
             length and the other strides are also multiples of 16 bytes, it learns that too, and makes vector loads.
+        width: The most values in one load. Those that go on to atomics stay in their lanes if this is `atomic_width`.
     """
     strides: list[Any] = list(tensor.stride())
     if along is None or strides[along] != 1:
         return tensor, constant(1), constant(-1), pack_integers(*strides)
-    unit = _VECTOR_BYTES // tensor.element_size()
+    unit = min(_VECTOR_BYTES // tensor.element_size(), width)
     strides[along] = tensor.shape[along]
     # A last dimension is a side of the map, whose length must not choose the kernel.
     if along in (-1, len(strides) - 1) or any(stride % unit for stride in strides):
@@ -66,6 +69,6 @@ def unpack(argument: tl.tuple) -> tl.tuple:
     return parts
 
 
-def channelwise(tensor: Tensor) -> tuple[Any, ...]:
+def channelwise(tensor: Tensor, width: int = WIDEST) -> tuple[Any, ...]:
     """A `strided` 4-D tensor that is read along its channels if it is channels-last."""
-    return strided(tensor, along=1 if memory.is_channels_last(tensor) else None)
+    return strided(tensor, 1 if memory.is_channels_last(tensor) else None, width)

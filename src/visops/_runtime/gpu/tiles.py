@@ -1,11 +1,9 @@
-"""Loading, storing and multiplying tiles, in float32 or wider."""
+"""Loading, storing and dividing tiles, in float32 or wider."""
 
 import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
-from .. import memory
 from .arguments import unpack
 from .launching import INTERPRETED
 
@@ -28,23 +26,9 @@ def tile_of(argument: tl.tuple, channels: tl.tensor, offsets: tl.tensor) -> tl.t
     return tile(parts[0] + channels * parts[2], offsets, argument[2] != 1)
 
 
-def zeroed_sums(target: Tensor, keep: bool = False) -> Tensor:
-    """Where atomics add up `target`: itself, cleared unless `keep`, or a float32 stand-in for a half-precision one."""
-    if target.dtype == memory.sum_dtype(target.dtype):
-        return target if keep else target.zero_()
-    sums = memory.allocate(memory.TensorSpec.of(target)._replace(dtype=torch.float32), target.device)
-    return sums.copy_(target) if keep else sums.zero_()
-
-
 def sum_type(dtype: torch.dtype) -> tl.dtype:
     """The Triton type in which values of this dtype are summed."""
     return tl.float64 if dtype == torch.float64 else tl.float32
-
-
-def matmul_precision(dtype: torch.dtype) -> str:
-    """The ``PRECISION`` of `dot` that follows ``torch.set_float32_matmul_precision``, as the peers' ``addmm`` does."""
-    allowed = dtype == torch.float32 and torch.version.hip is None
-    return "tf32" if allowed and torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee"
 
 
 @triton.jit
@@ -81,25 +65,6 @@ def store(pointers: tl.tensor, values: tl.tensor, mask: tl.tensor) -> None:
 
 
 @triton.jit
-def dot(left: tl.tensor, right: tl.tensor, total: tl.tensor, PRECISION: tl.constexpr) -> tl.tensor:
-    """``total + left @ right``. Half-precision operands use the tensor cores, so do not widen them first."""
-    if PRECISION == "tf32":
-        left, right = _round_to_tf32(left), _round_to_tf32(right)
-    if INTERPRETED:
-        # The interpreter would multiply bfloat16's bit patterns.
-        left, right = left.to(total.dtype), right.to(total.dtype)
-    return tl.dot(left, right, total, input_precision=PRECISION, out_dtype=total.dtype)
-
-
-@triton.jit
-def _round_to_tf32(values: tl.tensor) -> tl.tensor:
-    """Tensor cores drop a float32's last 13 bits, which would pull every product towards zero."""
-    rounded = ((values.to(tl.int32, bitcast=True) + 0x1000) & -0x2000).to(tl.float32, bitcast=True)
-    # The carry would turn the largest numbers into infinity, and some NaNs into zero.
-    return tl.where(tl.abs(values) < 3.4e38, rounded, values)
-
-
-@triton.jit
 def divide(dividend: tl.tensor, divisor: tl.tensor) -> tl.tensor:
     """The correctly rounded quotient. In float32, ``/`` may be two units in the last place off."""
     divisor = tl.cast(divisor, dividend.dtype)
@@ -107,3 +72,12 @@ def divide(dividend: tl.tensor, divisor: tl.tensor) -> tl.tensor:
         return tl.div_rn(dividend, divisor)
     else:
         return dividend / divisor
+
+
+@triton.jit
+def root(square: tl.tensor) -> tl.tensor:
+    """The correctly rounded square root."""
+    if square.dtype == tl.float32:
+        return tl.sqrt_rn(square)
+    else:
+        return tl.sqrt(square)

@@ -46,13 +46,16 @@ def add_in_order(
     reaches = bin_reach.amin(dim=1), bin_reach
 
     side = gpu.block(8 * gpu.TILE_GROWTH, 32)
-    tiling = Tiling.sized(grad_output, grad_maps[0], 16 * gpu.TILE_GROWTH, 1)
+    # In NCHW a thread holds a pointer for each of its values, where one serves a vector of channels.
+    most_channels = 16 if memory.is_channels_last(grad_maps[0]) else 8
+    tiling = Tiling.sized(grad_output, grad_maps[0], most_channels * gpu.TILE_GROWTH, 1, warps=1)
+    options = {"enable_fp_fusion": False, **gpu.at_most_registers(255, rois.device)}
     for number, grad_map in enumerate(grad_maps):
         batch, _, height, width = grad_map.shape
         grid = (batch * gpu.blocks(height, side) * gpu.blocks(width, side) * tiling.channel_tiles,)
         arguments = maps[number], number * batch, *reaches, source, table, share, accumulate, side, tiling
         # One warp finds the next box without a barrier.
-        gpu.launch(_add_in_order, grid, rois.device, *arguments, num_warps=1, enable_fp_fusion=False)
+        gpu.launch(_add_in_order, grid, rois.device, *arguments, num_warps=tiling.warps, **options)
 
 
 @gpu.kernel
@@ -64,7 +67,7 @@ def _note_reach(
     boxes = tiles.read_boxes(table, bins)
     top, left, bottom, right = REACH(source, bins, boxes, tiles.find_map(maps, table, bins, boxes), TILING)
     _, batch = gpu.unpack_integers(table[1])
-    plane = tl.where(boxes.valid, tiles.read_levels(table, bins, len(maps)) * batch + boxes.image, -1)
+    plane = tl.where(boxes.valid, tiles.find_levels(table, bins, boxes, len(maps)) * batch + boxes.image, -1)
 
     row = tile_reach + 5 * tiles.part_numbers(bins, TILING)
     fields = plane, top, left, -bottom, -right

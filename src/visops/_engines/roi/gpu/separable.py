@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from ...._runtime import gpu
 from . import ordered, tiles
-from .tiles import Bins, Boxes, Map, Tiling
+from .tiles import Bins, Boxes, BySize, Map, Tiling
 
 # Columns whose weights stay in registers while the rows go by.
 _COLUMNS = tl.constexpr(4)
@@ -44,9 +43,10 @@ def pool(
     scales: Sequence[float],
     rois: Tensor,
     weighting: Weighting,
-    levels: Tensor | None = None,
+    levels: Tensor | BySize | None = None,
 ) -> None:
     band, weight, settings = weighting
+    maps = tiles.readable(maps, output)
     arguments = gpu.channelwise(output), tiles.box_table(rois, maps[0], levels), tiles.pyramid(maps, scales)
     tiles.launch(_pool, Tiling.of(output, maps[0]), rois, *arguments, settings, band, weight)
 
@@ -62,16 +62,17 @@ def spread(
 ) -> None:
     """The transpose of `pool`: set `grad_maps` to, or add to them, the sum over boxes of ``Wy^T @ grad @ Wx``."""
     band, weight, settings = weighting
-    grad = gpu.channelwise(grad_output)
-    if torch.are_deterministic_algorithms_enabled():
-        source = grad, settings, band, weight
+    if gpu.in_order():
+        source = gpu.channelwise(grad_output), settings, band, weight
         ordered.add_in_order(grad_maps, scales, grad_output, rois, levels, source, _reach, _share, accumulate)
         return
-    sums = [gpu.zeroed_sums(grad_map, keep=accumulate) for grad_map in grad_maps]
-    arguments = grad, tiles.box_table(rois, sums[0], levels), tiles.pyramid(sums, scales)
-    tiles.launch(_spread, Tiling.of(grad_output, sums[0]), rois, *arguments, settings, band, weight)
-    for grad_map, total in zip(grad_maps, sums, strict=True):
-        grad_map.copy_(total)
+    by_pixel = tiles.is_worth_a_copy(grad_maps, grad_output)
+    sums = [gpu.zeroed_sums(grad_map, accumulate, by_pixel) for grad_map in grad_maps]
+    tiling, width = Tiling.for_atomics(grad_output, sums[0]), gpu.atomic_width(sums[0])
+    grad = gpu.channelwise(grad_output if tiling.planar else gpu.by_pixel(grad_output)[0], width)
+    arguments = grad, tiles.box_table(rois, sums[0], levels), tiles.pyramid(sums, scales, width)
+    tiles.launch(_spread, tiling, rois, *arguments, settings, band, weight)
+    gpu.copy(grad_maps, sums, accumulate)
 
 
 @gpu.kernel

@@ -2,7 +2,7 @@
 
 The bins of all boxes form one sequence. A program takes a ``(channels, bins)`` tile of it, and works out each bin's
 geometry once for all those channels. Lanes run along the channels of a channels-last map and along the bins of any
-other, so both are read in place.
+other. The first wastes no part of a sector, so many boxes read an NCHW map through a channels-last copy.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,12 @@ from ..boxes import COORDINATE_LIMIT
 
 _COORDINATE_LIMIT = tl.constexpr(COORDINATE_LIMIT)
 _INFINITY = tl.constexpr(float("inf"))
+# The pixels under a bin at the usual sampling ratio, 2.
+_PIXELS_PER_BIN = 16
+# With fewer channels, a pixel of a channels-last float32 map does not fill a sector either.
+_LEAST_CHANNELS = 8
+# The values in one load of a kernel that keeps several results for each. Eight would not fit its registers.
+NARROW = 4
 
 
 class Tiling(NamedTuple):
@@ -31,22 +37,43 @@ class Tiling(NamedTuple):
     tile_bins: int
     channel_tiles: int
     planar: bool
+    warps: int
+    registers: int
 
     @staticmethod
-    def of(pooled: Tensor, feature_map: Tensor, tile_values: int = 2048) -> "Tiling":
-        """Tiles for four warps: a bin for each thread, or a bin's channels across a warp if those are contiguous."""
+    def of(pooled: Tensor, feature_map: Tensor, width: int = gpu.WIDEST) -> "Tiling":
+        """Tiles for four warps, in which a thread has one bin: each bin's geometry takes some fifty registers."""
         if not is_channels_last(feature_map):
-            return Tiling.sized(pooled, feature_map, tile_values // 128 * gpu.TILE_GROWTH, 128)
-        # A thread here holds the geometry of several bins, which leaves fewer registers for values.
-        tile_bins = tile_values // 2 // gpu.block(pooled.shape[1], 128)
-        return Tiling.sized(pooled, feature_map, 128, tile_bins * gpu.TILE_GROWTH**2)
+            return Tiling.sized(pooled, feature_map, 4 * gpu.TILE_GROWTH, 128)
+        channels, per_load = pooled.shape[1], min(16 // feature_map.element_size(), width)
+        per_load = 1 if channels % per_load else per_load
+        # Eight threads read a cache line, and 16 bins side by side fill the sectors of an NCHW output.
+        tile_channels = gpu.block(channels, 8 * per_load)
+        tile_bins = 128 * per_load // tile_channels
+        return Tiling.sized(pooled, feature_map, tile_channels * gpu.TILE_GROWTH, tile_bins * gpu.TILE_GROWTH)
 
     @staticmethod
-    def sized(pooled: Tensor, feature_map: Tensor, most_channels: int, tile_bins: int) -> "Tiling":
+    def for_atomics(pooled: Tensor, sums: Tensor) -> "Tiling":
+        """Atomics are narrower than loads, so a thread keeps to one bin only if a single warp spans the channels."""
+        if not is_channels_last(sums):
+            return Tiling.of(pooled, sums)
+        return Tiling.sized(pooled, sums, 128, 32 // gpu.block(pooled.shape[1], 32) * gpu.TILE_GROWTH**3, warps=1)
+
+    @staticmethod
+    def sized(pooled: Tensor, feature_map: Tensor, most_channels: int, tile_bins: int, warps: int = 4) -> "Tiling":
         _, channels, rows, columns = pooled.shape
         tile_channels = gpu.block(channels, most_channels)
-        tiles = tile_channels, min(tile_bins, 128), gpu.blocks(channels, tile_channels)
-        return Tiling(channels, rows, columns, *tiles, planar=not is_channels_last(feature_map))
+        tiles = tile_channels, min(tile_bins, 128), max(1, gpu.blocks(channels, tile_channels))
+        # Gathers wait on memory, and 96 registers leave room for 20 warps to take turns.
+        registers = 255 if pooled.dtype == torch.float64 else 96
+        return Tiling(channels, rows, columns, *tiles, not is_channels_last(feature_map), warps, registers)
+
+
+class BySize(NamedTuple):
+    """Boxes choose their level of a `pyramid` in the kernel, which writes it into `levels`."""
+
+    levels: Tensor
+    finest_scale: float
 
 
 class Bins(NamedTuple):
@@ -56,6 +83,7 @@ class Bins(NamedTuple):
     row: tl.tensor
     column: tl.tensor
     exists: tl.tensor
+    channel_tile: tl.tensor
     channel: tl.tensor  # A column, so that it broadcasts against the rest.
     has_channel: tl.tensor
 
@@ -82,18 +110,30 @@ class Map(NamedTuple):
     scale: tl.tensor
 
 
-def box_table(rois: Tensor, feature_map: Tensor, levels: Tensor | None = None) -> tuple[Any, ...]:
+def is_worth_a_copy(maps: Sequence[Tensor], pooled: Tensor) -> bool:
+    """Whether the bins cover the maps, so that transposing those costs less than the sectors that NCHW wastes."""
+    return pooled.shape[1] >= _LEAST_CHANNELS and pooled.numel() * _PIXELS_PER_BIN >= sum(map(Tensor.numel, maps))
+
+
+def readable(maps: Sequence[Tensor], pooled: Tensor) -> Sequence[Tensor]:
+    """The maps, or channels-last copies of them."""
+    return gpu.by_pixel(*maps) if is_worth_a_copy(maps, pooled) else maps
+
+
+def box_table(rois: Tensor, feature_map: Tensor, levels: Tensor | BySize | None = None) -> tuple[Any, ...]:
     """The boxes as one kernel argument. `levels` says which map of a `pyramid` each one lies on."""
-    rois = rois.double() if feature_map.dtype == torch.float64 else rois
-    counts = gpu.pack_integers(rois.shape[0], feature_map.shape[0])
-    return gpu.strided(rois), counts, None if levels is None else gpu.strided(levels)
+    rois = gpu.step(Tensor.double, rois) if feature_map.dtype == torch.float64 else rois
+    table = gpu.strided(rois), gpu.pack_integers(rois.shape[0], feature_map.shape[0])
+    if isinstance(levels, BySize):
+        return *table, gpu.strided(levels.levels), float(levels.finest_scale)
+    return *table, None if levels is None else gpu.strided(levels), None
 
 
-def pyramid(maps: Sequence[Tensor], scales: Sequence[float]) -> tuple[Any, ...]:
+def pyramid(maps: Sequence[Tensor], scales: Sequence[float], width: int = gpu.WIDEST) -> tuple[Any, ...]:
     """One map or several as one kernel argument."""
-    arguments = [gpu.channelwise(level) for level in maps]
+    arguments = [gpu.channelwise(level, width) for level in maps]
     # The number of elements on a multiple of which every pixel of every level begins.
-    unit = min([1 if level.data_ptr() % 16 else unit.value for level, unit, _, _ in arguments])
+    unit = min([1 if level.data_ptr() % gpu.ALIGNMENT else unit.value for level, unit, _, _ in arguments])
     pairs = zip(arguments, scales, strict=True)
     return tuple(
         [(level, gpu.pack_integers(*level[0].shape[2:]), float(scale), gpu.constant(unit)) for level, scale in pairs]
@@ -103,8 +143,10 @@ def pyramid(maps: Sequence[Tensor], scales: Sequence[float]) -> tuple[Any, ...]:
 def launch(kernel: Any, tiling: Tiling, rois: Tensor, *args: Any, **constants: Any) -> None:
     """Run a kernel that begins with `program_bins`."""
     programs = gpu.blocks(rois.shape[0] * tiling.rows * tiling.columns, tiling.tile_bins) * tiling.channel_tiles
+    registers = 255 if rois.dtype == torch.float64 else tiling.registers
     # A fused multiply-add rounds once, which would move a bin's edge or a sample across a pixel's border.
-    gpu.launch(kernel, (programs,), rois.device, *args, TILING=tiling, enable_fp_fusion=False, **constants)
+    options = {"num_warps": tiling.warps, "enable_fp_fusion": False, **gpu.at_most_registers(registers, rois.device)}
+    gpu.launch(kernel, (programs,), rois.device, *args, TILING=tiling, **options, **constants)
 
 
 @triton.jit
@@ -120,14 +162,15 @@ def numbered_bins(table: tl.tuple, numbers: tl.tensor, channel_tile: tl.tensor, 
     box = numbers // (TILING.rows * TILING.columns)
     place = (numbers - box * (TILING.rows * TILING.columns)).to(tl.int32)
     channel = channel_tile * TILING.tile_channels + tl.arange(0, TILING.tile_channels)[:, None]
-    return Bins(box, place // TILING.columns, place % TILING.columns, box < count, channel, channel < TILING.channels)
+    row, column = place // TILING.columns, place % TILING.columns
+    return Bins(box, row, column, box < count, channel_tile, channel, channel < TILING.channels)
 
 
 @triton.jit
 def part_numbers(bins: Bins, TILING: tl.constexpr) -> tl.tensor:
     """Where a program's results for its bins belong in a ``(K, Ph, Pw, channel tiles)`` workspace."""
     number = (bins.box * TILING.rows + bins.row) * TILING.columns + bins.column
-    return number * TILING.channel_tiles + tl.program_id(0) % TILING.channel_tiles
+    return number * TILING.channel_tiles + bins.channel_tile
 
 
 @triton.jit
@@ -163,21 +206,29 @@ def read_boxes(table: tl.tuple, bins: Bins) -> Boxes:
 
 
 @triton.jit
-def read_levels(table: tl.tuple, bins: Bins, LEVELS: tl.constexpr) -> tl.tensor:
-    if table[2] is None:
-        return tl.full(bins.box.shape, 0, tl.int64)
-    else:
+def find_levels(table: tl.tuple, bins: Bins, boxes: Boxes, LEVELS: tl.constexpr) -> tl.tensor:
+    level = tl.full(bins.box.shape, 0, tl.int64)
+    if table[2] is not None:
         levels, stride = gpu.unpack(table[2])
-        return tl.minimum(tl.maximum(tl.load(levels + bins.box * stride, bins.exists, other=0), 0), LEVELS - 1)
+        if table[3] is None:
+            level = tl.minimum(tl.maximum(tl.load(levels + bins.box * stride, bins.exists, other=0), 0), LEVELS - 1)
+        else:
+            area = (boxes.x2 - boxes.x1) * (boxes.y2 - boxes.y1)
+            size = gpu.divide(gpu.root(tl.where(area > 0, area, 0.0)), table[3]) + 1e-6
+            for number in tl.static_range(1, LEVELS):
+                level += (size >= 2.0**number).to(tl.int64)
+            is_first = bins.exists & (bins.row + bins.column == 0) & (bins.channel_tile == 0)
+            tl.store(levels + bins.box * stride, level, is_first)
+    return level
 
 
 @triton.jit
 def find_map(maps: tl.tuple, table: tl.tuple, bins: Bins, boxes: Boxes) -> Map:
     """Each bin's level of a `pyramid`."""
+    level = find_levels(table, bins, boxes, len(maps))
     if len(maps) == 1:
         return level_map(maps[0], bins, boxes)
     else:
-        level = read_levels(table, bins, len(maps))
         found = _as_numbers(maps[0])
         for number in tl.static_range(1, len(maps)):
             other = _as_numbers(maps[number])

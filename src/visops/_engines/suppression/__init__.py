@@ -1,0 +1,1 @@
+"""Greedy suppression of any kind of box."""
