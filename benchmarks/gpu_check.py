@@ -14,7 +14,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-SUITE = ["tests/contract", "tests/ops", "tests/gpu/test_kernels.py"]
+SUITE = [
+    "tests/contract",
+    "tests/ops",
+    *(f"tests/gpu/test_{name}.py" for name in ("kernels", "repeating", "suppression")),
+]
 # Compiling takes most of the tests' time, so they run in several processes. Each takes some of the GPU's memory.
 MOST_WORKERS = 12
 NO_TESTS_SELECTED = 5

@@ -30,10 +30,11 @@ _LINE = 128 * gpu.TILE_GROWTH
 
 
 class Overlap(NamedTuple):
-    """A kind of box, as two Triton functions and the float settings that both get.
+    """A kind of box, as two Triton functions and the settings, from `pack_integers`, that both get.
 
     ``describe(coordinates, stride, mask, settings)`` reads the boxes that begin at `coordinates`, and gives a tuple of
-    `fields` values for each, a multiple of four. ``suppresses(earlier, later, settings)`` takes two such tuples.
+    `fields` values for each, a multiple of four. ``suppresses(earlier, later, threshold, settings)`` takes two such
+    tuples, and says whether the first box removes the second.
     """
 
     describe: Any
@@ -156,10 +157,8 @@ def _compare(
     state = _unpack(packed_state)
     count, words, room = state.boxes, state.words, state.room
     start, limit = number.to(tl.int64) * (STRIPE_WORDS * _WORD), tl.full((), threshold, table.dtype.element_ty)
-    items = tl.where(
-        tl.load(state.last_round) >= number, (tl.minimum(room, count - start) + ROWS - 1) // ROWS * words, 0
-    )
-    for item in range(tl.program_id(0), items, tl.num_programs(0)):
+    items = (tl.minimum(room, count - start) + ROWS - 1) // ROWS * words
+    for item in range(tl.program_id(0), tl.where(tl.load(state.last_round) >= number, items, 0), tl.num_programs(0)):
         word, slot = (item % words).to(tl.int32), item // words * ROWS + tl.arange(0, ROWS)
         place = start + slot
         head = tl.load(state.head + place, (slot < room) & (place < count), other=count)
@@ -167,6 +166,7 @@ def _compare(
         is_due = (depth >= 0) & (depth < STRIPE_WORDS * _WORD) & (place < count)
         tally = tl.load(state.tally + head, is_due, other=0)
         is_due &= tally < most
+        # How many of the survivors, and of the word's boxes, each box meets in this item.
         share = (tally + STRIPE_WORDS - 1) // STRIPE_WORDS
         rivals = tl.where(is_due, tl.minimum(tally - word * share, share), 0)
         neighbours = tl.where(is_due, tl.minimum(depth - word * _WORD, _WORD), 0).to(tl.int32)
@@ -182,9 +182,8 @@ def _compare(
         overlaps, first = tl.full(slot.shape, 0, tl.int32), start + head + word * _WORD
         for step in tl.range(tl.max(tl.where(is_hit, 0, neighbours)), loop_unroll_factor=2):
             wanted = (step < neighbours) & ~is_hit
-            overlaps |= (wanted & SUPPRESSES(_read(table, first + step, wanted, FIELDS), own, limit, settings)).to(
-                tl.int32
-            ) << step
+            meets = wanted & SUPPRESSES(_read(table, first + step, wanted, FIELDS), own, limit, settings)
+            overlaps |= meets.to(tl.int32) << step
         tl.store(state.bits + word * room + slot, overlaps, is_due & (depth >= word * _WORD))
 
 
