@@ -53,7 +53,9 @@ def _rows(options: Options) -> Iterator[list[str]]:
 
 
 def _microseconds(calls: dict[str, Call]) -> dict[str, float]:
-    return {key: 1e3 * median(times) for key, times in interleaved(calls, Options(), Effort(1, 2)).items()}
+    """Turns of a few milliseconds, because a shared core changes its pace faster than long ones would share out."""
+    runs = [interleaved(calls, Options(), Effort(0.03, 1)) for _ in range(40)]
+    return {key: 1e3 * median(time for run in runs for time in run[key]) for key in calls}
 
 
 def _listed(figures: Iterable[float], form: str = ".0f") -> str:

@@ -12,6 +12,7 @@ from benchmarks.__main__ import PAGE, main
 from benchmarks.measure import Effort, interleaved
 from benchmarks.workload import Options
 
+from .processes import python
 from .tiers import slow
 
 pytestmark = slow
@@ -59,6 +60,11 @@ def test_the_parts_of_each_launch_are_timed(page):
     for record in results.load(page.with_suffix(".json"))["parts"]["records"]:
         (launch,) = record["launches"]
         assert launch["items"] > 1 and 0 < launch["largest_ms"] <= launch["ms"]
+
+
+def test_the_hosts_time_for_a_gpu_call_needs_no_gpu():
+    pytest.importorskip("triton")
+    assert re.search(r"\| roi_pool, forward \| \d+ / \d+ \|", python("-m", "benchmarks.gpu_host", "roi_pool, forward"))
 
 
 def test_the_tables_are_those_of_the_data_file():

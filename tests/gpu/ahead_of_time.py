@@ -62,11 +62,8 @@ class Launch(NamedTuple):
 
     def specialisation(self):
         """What Triton looks up in its cache of compiled kernels."""
-        keys = []
-        with mock.patch.object(triton.knobs.runtime, "jit_cache_hook", lambda key, **_: keys.append(key) or True):
-            self.kernel.device_caches.clear()
-            self.compile()
-        return keys[0]
+        *_, bind = self.kernel.device_caches[triton.runtime.driver.active.get_current_device()]
+        return str(bind(*self.args, **self.options)[1:])
 
 
 def launches_of(case, setting, target):

@@ -283,6 +283,6 @@ def _read(table: tl.tensor, place: tl.tensor, mask: tl.tensor, FIELDS: tl.conste
     for first in tl.static_range(0, FIELDS, 4):
         four = tl.load(table + (place[:, None] * FIELDS + first + tl.arange(0, 4)[None, :]), mask[:, None], other=0.0)
         even, odd = tl.split(tl.reshape(four, (place.shape[0], 2, 2)))
-        (a, c), (b, d) = tl.split(even), tl.split(odd)
-        fields += (a, b, c, d)
+        even, odd = tl.split(even), tl.split(odd)
+        fields += (even[0], odd[0], even[1], odd[1])
     return fields
