@@ -140,9 +140,10 @@ def test_counted_samples_weigh_what_listed_ones_do(sampling_ratio, aligned, kern
 
 
 @pytest.fixture(params=["highest", "high", "medium"])
-def allows_tf32(request):
+def allows_tf32(request, device):
+    has_tf32 = not torch.version.hip and gpu.capability(torch.device(device)) >= 80
     torch.set_float32_matmul_precision(request.param)
-    yield request.param != "highest" and not torch.version.hip
+    yield request.param != "highest" and has_tf32
     torch.set_float32_matmul_precision("highest")
 
 
