@@ -59,7 +59,7 @@ class _Columns:
 
         deform_channels = channels // call.deform_groups
         # A thread has one position. Atomics are narrower than loads, so there one warp must span a tile's channels.
-        width = atomic_width or 16 // input.element_size()
+        width = atomic_width or gpu.vector_width(input.dtype)
         self._warps, tile_channels = (1, 128) if atomic_width else (4, 16 * width)
         tile_channels = gpu.block(deform_channels, tile_channels)
         tile_rows = gpu.block(self._warps * 32 * width // tile_channels, 32 * self._warps) * gpu.TILE_GROWTH**2
@@ -114,7 +114,9 @@ def deform_conv2d_backward_input(call: Call) -> None:
 def deform_conv2d_backward_weight(call: Call) -> None:
     columns, grads = _Columns(call, call.kernel_size), _dense_by_pixel(call.grad_output)
     shape = call.groups, grads.shape[1] // call.groups, columns.values.shape[2]
-    total = gpu.step(Tensor.zero_, gpu.workspace(TensorSpec(shape, sum_dtype(grads.dtype)), grads.device))
+    total = gpu.workspace(TensorSpec(shape, sum_dtype(grads.dtype)), grads.device)
+    if not grads.numel():  # Otherwise the first chunk sets it.
+        gpu.step(Tensor.zero_, total)
     for first, count in columns.chunks():
         columns.visit_samples(_sample, first, count)
         gpu.step(_add_outer_products, total, grads, columns.values, first, count)

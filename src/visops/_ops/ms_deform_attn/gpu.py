@@ -19,7 +19,7 @@ def ms_deform_attn(call: Call) -> None:
     value, weights = call.value, call.weights
     gpu.step(check_levels, value, call.shapes, call.starts)
     batch, queries, heads = weights.shape[:3]
-    options = _options(value, weights, 16 // value.element_size())
+    options = _options(value, weights, gpu.vector_width(value.dtype))
     grid = batch * heads * gpu.blocks(queries, options["ROWS"]), gpu.blocks(value.shape[3], options["COLUMNS"])
     tensors = _by_head(call.output.unflatten(2, value.shape[2:])), _pixels(value), _levels(call.shapes, call.starts)
     points = _points(call.locations, weights)
@@ -32,7 +32,7 @@ def ms_deform_attn_backward(call: Call) -> None:
     batch, queries, heads, level_count, _ = weights.shape
     pixels, device, dtype = value.shape[1], value.device, sum_dtype(value.dtype)
     sums = None if gpu.in_order() else gpu.zeroed_sums(grad_value)
-    width = 16 // dtype.itemsize if sums is None else gpu.atomic_width(sums)
+    width = gpu.vector_width(dtype) if sums is None else gpu.atomic_width(sums)
     grads = _by_head(call.grad_output.unflatten(2, value.shape[2:]), width)
     levels, options = _levels(call.shapes, call.starts), _options(value, weights, width)
 

@@ -18,21 +18,22 @@ from ..._runtime.dispatch.schema import Call, Pair, Size, Sizes
 from ..._runtime.memory import TensorSpec
 
 _NAME = "multilevel_roi_align"
-
-
-@operator(
-    saves=["rois", "levels"],
-    detached=["rois"],
-    constants=["levels"],
-    linear_in=["features"],
-    autocast=["features"],
-    folds=[
+# The traits that hold whether the levels are given or returned.
+_POOLING: dict[str, Any] = {
+    "saves": ["rois", "levels"],
+    "detached": ["rois"],
+    "constants": ["levels"],
+    "autocast": ["features"],
+    "folds": [
         {"features": 1, "output": 1},
         {"rois": 0, "levels": 0, "output": 0},
         across_images("features", "levels", "output"),
     ],
-    check_values=images_of("features"),
-)
+    "check_values": images_of("features"),
+}
+
+
+@operator(linear_in=["features"], **_POOLING)
 def multilevel_roi_align(
     features: list[Tensor],
     rois: Tensor,
@@ -48,21 +49,7 @@ def multilevel_roi_align(
     return output
 
 
-@operator(
-    "output",
-    "levels",
-    known_as=_NAME,
-    saves=["rois", "levels"],
-    detached=["rois"],
-    constants=["levels"],
-    autocast=["features"],
-    folds=[
-        {"features": 1, "output": 1},
-        {"rois": 0, "levels": 0, "output": 0},
-        across_images("features", "levels", "output"),
-    ],
-    check_values=images_of("features"),
-)
+@operator("output", "levels", known_as=_NAME, **_POOLING)
 def multilevel_roi_align_by_size(
     features: list[Tensor],
     rois: Tensor,

@@ -6,10 +6,9 @@ tensors only through `launch`, `step` and `workspace`, and reads global settings
 
 # ruff: noqa: F401
 from ..recording import setting, step, workspace
-from .arguments import WIDEST, channelwise, constant, pack_integers, strided, unpack, unpack_integers
+from .arguments import WIDEST, channelwise, constant, pack_integers, strided, unpack, unpack_integers, vector_width
 from .launching import (
     ALIGNMENT,
-    INTERPRETED,
     TILE_GROWTH,
     at_most_registers,
     atomic_width,
@@ -22,4 +21,4 @@ from .launching import (
 )
 from .layouts import add_up, by_pixel, channels_last_like, contiguous, copy, has_adjacent_channels, zeroed_sums
 from .products import dot, matmul_precision, multiply_into
-from .tiles import divide, load, narrow, root, store, sum_type, tile, tile_of, zeros_for
+from .tiles import divide, load, root, store, sum_type, tile, tile_of, zeros_for

@@ -8,6 +8,7 @@ or `pack_integers`. What a layer fixes (channels, kernel size, bins) may be a ``
 import functools
 from typing import Any
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -32,6 +33,11 @@ def unpack_integers(codes: tl.tuple) -> tl.tuple:
     return [(-1 - tl.cast(code, tl.int64)) >> 1 for code in codes]
 
 
+def vector_width(dtype: torch.dtype) -> int:
+    """How many values the widest load holds."""
+    return _VECTOR_BYTES // dtype.itemsize
+
+
 def strided(tensor: Tensor, along: int | None = None, width: int = WIDEST) -> tuple[Any, ...]:
     """A tensor and its strides as one argument, for `unpack`.
 
@@ -43,7 +49,7 @@ def strided(tensor: Tensor, along: int | None = None, width: int = WIDEST) -> tu
     strides: list[Any] = list(tensor.stride())
     if along is None or strides[along] != 1:
         return tensor, constant(1), constant(-1), pack_integers(*strides)
-    unit = min(_VECTOR_BYTES // tensor.element_size(), width)
+    unit = min(vector_width(tensor.dtype), width)
     strides[along] = tensor.shape[along]
     # A last dimension is a side of the map, whose length must not choose the kernel.
     if along in (-1, len(strides) - 1) or any(stride % unit for stride in strides):

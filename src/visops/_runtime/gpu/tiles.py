@@ -47,7 +47,7 @@ def zeros_for(pointers: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def narrow(values: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
+def _narrow(values: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
     """Floats rounded to the nearest of another float type."""
     if dtype == tl.bfloat16:
         values = values.to(tl.float32)
@@ -61,7 +61,7 @@ def narrow(values: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
 @triton.jit
 def store(pointers: tl.tensor, values: tl.tensor, mask: tl.tensor) -> None:
     """Store floats, rounded to the pointers' type."""
-    tl.store(pointers, narrow(values, pointers.dtype.element_ty), mask)
+    tl.store(pointers, _narrow(values, pointers.dtype.element_ty), mask)
 
 
 @triton.jit

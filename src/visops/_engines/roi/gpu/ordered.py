@@ -24,8 +24,6 @@ from .tiles import Tiling
 # The top and left of a rectangle that holds no pixel.
 NOWHERE = tl.constexpr(1 << 62)
 _SCAN = tl.constexpr(64)
-# These kernels hold more for each bin than those with atomics, and take all that a thread can have.
-_REGISTERS = 255
 
 
 def add_in_order(
@@ -40,7 +38,8 @@ def add_in_order(
     accumulate: bool,
 ) -> None:
     table, maps = tiles.box_table(rois, grad_maps[0], levels), tiles.pyramid(grad_maps, scales)
-    tiling = Tiling.of(grad_output, grad_output)._replace(registers=_REGISTERS)
+    # These kernels hold more for each bin than those with atomics.
+    tiling = Tiling.of(grad_output, grad_output)._replace(registers=tiles.ALL_REGISTERS)
     shape = (rois.shape[0], tiling.rows * tiling.columns, tiling.channel_tiles, 5)
     tile_reach = memory.allocate(TensorSpec(shape, torch.int64), rois.device)
     tiles.launch(_note_reach, tiling, rois, tile_reach, source, table, maps, REACH=reach)
@@ -51,13 +50,13 @@ def add_in_order(
     # In NCHW a thread holds a pointer for each of its values, where one serves a vector of channels.
     most_channels = 16 if memory.is_channels_last(grad_maps[0]) else 8
     tiling = Tiling.sized(grad_output, grad_maps[0], most_channels * gpu.TILE_GROWTH, 1, warps=1)
-    options = {"enable_fp_fusion": False, **gpu.at_most_registers(_REGISTERS, rois.device)}
+    options = tiles.options(tiling._replace(registers=tiles.ALL_REGISTERS), rois)
     for number, grad_map in enumerate(grad_maps):
         batch, _, height, width = grad_map.shape
         grid = (batch * gpu.blocks(height, side) * gpu.blocks(width, side) * tiling.channel_tiles,)
         arguments = maps[number], number * batch, *reaches, source, table, share, accumulate, side, tiling
         # One warp finds the next box without a barrier.
-        gpu.launch(_add_in_order, grid, rois.device, *arguments, num_warps=tiling.warps, **options)
+        gpu.launch(_add_in_order, grid, rois.device, *arguments, **options)
 
 
 @gpu.kernel

@@ -25,6 +25,8 @@ _PIXELS_PER_BIN = 16
 _LEAST_CHANNELS = 8
 # The values in one load of a kernel that keeps several results for each. Eight would not fit its registers.
 NARROW = 4
+# All that a thread can have.
+ALL_REGISTERS = 255
 
 
 class Tiling(NamedTuple):
@@ -45,7 +47,7 @@ class Tiling(NamedTuple):
         """Tiles for four warps, in which a thread has one bin: each bin's geometry takes some fifty registers."""
         if not is_channels_last(feature_map):
             return Tiling.sized(pooled, feature_map, 4 * gpu.TILE_GROWTH, 128)
-        channels, per_load = pooled.shape[1], min(16 // feature_map.element_size(), width)
+        channels, per_load = pooled.shape[1], min(gpu.vector_width(feature_map.dtype), width)
         per_load = 1 if channels % per_load else per_load
         # Eight threads read a cache line, and 16 bins side by side fill the sectors of an NCHW output.
         tile_channels = gpu.block(channels, 8 * per_load)
@@ -65,7 +67,7 @@ class Tiling(NamedTuple):
         tile_channels = gpu.block(channels, most_channels)
         tiles = tile_channels, min(tile_bins, 128), max(1, gpu.blocks(channels, tile_channels))
         # Gathers wait on memory, and 96 registers leave room for 20 warps to take turns.
-        registers = 255 if pooled.dtype == torch.float64 else 96
+        registers = ALL_REGISTERS if pooled.dtype == torch.float64 else 96
         return Tiling(channels, rows, columns, *tiles, not is_channels_last(feature_map), warps, registers)
 
 
@@ -143,10 +145,14 @@ def pyramid(maps: Sequence[Tensor], scales: Sequence[float], width: int = gpu.WI
 def launch(kernel: Any, tiling: Tiling, rois: Tensor, *args: Any, **constants: Any) -> None:
     """Run a kernel that begins with `program_bins`."""
     programs = gpu.blocks(rois.shape[0] * tiling.rows * tiling.columns, tiling.tile_bins) * tiling.channel_tiles
-    registers = 255 if rois.dtype == torch.float64 else tiling.registers
+    gpu.launch(kernel, (programs,), rois.device, *args, TILING=tiling, **options(tiling, rois), **constants)
+
+
+def options(tiling: Tiling, rois: Tensor) -> dict[str, Any]:
+    """What the compiler is told for a kernel of these tiles and boxes."""
+    registers = ALL_REGISTERS if rois.dtype == torch.float64 else tiling.registers
     # A fused multiply-add rounds once, which would move a bin's edge or a sample across a pixel's border.
-    options = {"num_warps": tiling.warps, "enable_fp_fusion": False, **gpu.at_most_registers(registers, rois.device)}
-    gpu.launch(kernel, (programs,), rois.device, *args, TILING=tiling, **options, **constants)
+    return {"num_warps": tiling.warps, "enable_fp_fusion": False, **gpu.at_most_registers(registers, rois.device)}
 
 
 @triton.jit
