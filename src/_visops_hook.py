@@ -1,4 +1,4 @@
-"""Supplies ``mmcv._ext`` to an mmcv that has none. ``visops.pth`` imports this when Python starts, so it stays tiny."""
+"""Supplies compiled extensions that are absent. ``visops.pth`` imports this when Python starts, so it stays tiny."""
 
 import os
 import sys
@@ -8,7 +8,13 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-SUPPLIED = {"mmcv._ext"}
+# Each extension, and the module of visops.compat that fills it.
+SUPPLIED = {
+    "mmcv._ext": "mmcv._extension",
+    "MultiScaleDeformableAttention": "_extensions.deformable_detr",
+    "groundingdino._C": "_extensions.deformable_detr",
+    "DCNv3": "_extensions.dcnv3",
+}
 
 
 class ExtensionImporter:
@@ -23,9 +29,9 @@ class ExtensionImporter:
         return None
 
     def exec_module(self, module: "ModuleType") -> None:
-        from visops.compat.mmcv._extension import fill
+        from importlib import import_module
 
-        fill(module)
+        import_module(f"visops.compat.{SUPPLIED[module.__name__]}").fill(module)
 
 
 importer = ExtensionImporter()

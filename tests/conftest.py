@@ -24,6 +24,9 @@ if not torch.cuda.is_available():
 # cuDNN's default, in the dense convolutions that tests compare with, keeps ten bits of each float32 operand.
 torch.backends.cudnn.allow_tf32 = False
 
+# These import Triton kernels as they are collected.
+collect_ignore_glob = ["gpu/test_*.py"] if backends.obstacle("triton", "cuda") else []
+
 # The contract suite needs only pytest, so that it runs on a borrowed GPU machine.
 if find_spec("hypothesis"):
     from hypothesis import HealthCheck, settings

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 import visops
-from visops._cli import main, warmup
+from visops._cli import examples, main
 from visops._cli.demo import photo
 from visops._families import FAMILIES
 
@@ -140,8 +140,9 @@ def test_after_warmup_a_new_process_compiles_nothing(tmp_path):
     assert entries and set(tmp_path.iterdir()) == entries
 
 
-@pytest.mark.parametrize("dtype", warmup.DTYPES.values(), ids=str)
+@pytest.mark.parametrize("dtype", examples.DTYPES)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_has_valid_examples(family, dtype):
     with visops.backend("reference"):
-        assert list(FAMILIES[family].api.examples(torch.rand(2, 4, 8, 8, dtype=dtype, requires_grad=True)))
+        calls = list(examples.calls(family, dtype, (2, 4, 8, 8)))
+        assert calls and all(examples.run(call, torch.device("cpu"))[0] for call in calls)

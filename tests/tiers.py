@@ -2,12 +2,19 @@
 
 import pytest
 
+from visops._runtime.torch_internals import is_at_least
+
 # The rest of a matrix.
 full = pytest.mark.full
 # Too slow for the quick tier, mostly because it starts processes or runs an exporter, but CI runs it too.
 slow = pytest.mark.slow
 # `full_on("triton")` is `full` on those back ends alone.
 full_on = pytest.mark.full_on
+
+
+def since(release, reason):
+    """Skip a test on a PyTorch before this one."""
+    return pytest.mark.skipif(not is_at_least(release), reason=f"before PyTorch {release}, {reason}")
 
 
 def quick_on(argument, values, *quick, ids=str):

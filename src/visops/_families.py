@@ -23,7 +23,7 @@ class Family(NamedTuple):
 
     @property
     def api(self) -> ModuleType:
-        """Holds the public names, and ``examples(features)``, which calls them on inputs made from a small map."""
+        """Holds the public names, and ``examples(features)``, which yields partials of them for a small map."""
         return importlib.import_module(self.package if self.is_plain else f"{self.package}.api")
 
     @property

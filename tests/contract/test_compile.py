@@ -6,6 +6,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._pytree import tree_leaves, tree_map
 
+from visops._runtime.torch_internals import is_at_least
+
 from ..tiers import slow
 from .programs import (
     CASES,
@@ -21,8 +23,11 @@ from .programs import (
 
 
 @pytest.fixture(autouse=True)
-def _fresh_compiler():
+def _fresh_compiler(monkeypatch):
     torch.compiler.reset()
+    if not is_at_least("2.9"):
+        # Later releases turn this on with fullgraph=True.
+        monkeypatch.setattr(torch._dynamo.config, "capture_dynamic_output_shape_ops", True)
 
 
 def _assert_matches_eager(compiled, cases, inputs):
@@ -44,7 +49,7 @@ def test_other_counts_and_masks_make_no_new_graph(case):
     compiled = torch.compile(Program(case), backend="aot_eager", fullgraph=True, dynamic=True)
     # Dynamo assumes that sizes which are equal at first stay so, and no case has a side of 23.
     _assert_matches_eager(compiled, [case], [resized(case, 23)])
-    with torch.compiler.set_stance("fail_on_recompile"):
+    with torch._dynamo.config.patch(error_on_recompile=True):
         for count in (7, 2, 40):
             _assert_matches_eager(compiled, [case], [resized(case, count)])
 

@@ -12,7 +12,7 @@ from ..tiers import full, slow
 pytestmark = slow
 
 X = torch.arange(16.0).view(1, 1, 4, 4)
-DYNAMIC = torch.export.Dim.DYNAMIC
+DYNAMIC = getattr(torch.export.Dim, "DYNAMIC", None)
 
 
 class Model(torch.nn.Module):

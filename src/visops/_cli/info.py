@@ -11,6 +11,7 @@ import torch
 from .. import __version__
 from .._families import FAMILIES
 from .._runtime.dispatch import backends
+from .._runtime.torch_internals import MISSING
 from ..compat.mmcv import _extension, _repairing
 from . import cache
 
@@ -20,10 +21,11 @@ def run() -> None:
         "visops": __version__,
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "torch": torch.__version__,
+        **({"  lacks": f"{', '.join(MISSING)}, so calls take longer"} if MISSING else {}),
         "numba": _version("numba"),
         "triton": _version("triton"),
         "processor": _processor(),
-        "threads": str(torch.get_num_threads()),
+        "threads": _threads(),
         "kernel cache": cache.obstacle() or cache.summary(),
         "reference back end": "ready, on any device",
         "numba back end": _state("numba", "cpu", "the CPU"),
@@ -55,6 +57,17 @@ def _processor() -> str:
     from .._runtime.cpu import target
 
     return f"{target.CPU_NAME}, {8 * target.REGISTER_BYTES}-bit vectors"
+
+
+def _threads() -> str:
+    count = torch.get_num_threads()
+    if backends.obstacle("numba", "cpu"):
+        return str(count)
+    from .._runtime.cpu.threads import POOL_NAME
+
+    if POOL_NAME is None:
+        return f"{count}, but kernels run on one: no thread pool was found in this build of PyTorch"
+    return f"{count}, which kernels reach through {POOL_NAME}"
 
 
 def _state(backend: str, device_type: str, place: str) -> str:

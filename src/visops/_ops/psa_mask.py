@@ -1,4 +1,6 @@
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -80,6 +82,6 @@ class PSAMask(nn.Module):
         return f"psa_type={self.psa_type}, mask_size={self.mask_size}"
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
+def examples(features: Tensor) -> Iterator[partial[Any]]:
     for psa_type in _TYPES:
-        yield psa_mask(features, psa_type, (1, features.shape[1]))
+        yield partial(psa_mask, features, psa_type, (1, features.shape[1]))

@@ -54,11 +54,16 @@ def check_buffer(
         raise ValueError(f"{op}: {name} must be on {device}, got {buffer.device}")
 
 
+def for_torchvision(name: str) -> str:
+    """The end of the error for a call that was written for torchvision's function of the same name."""
+    return f"and so has visops.compat.torchvision.{name}; this function has mmcv's arguments"
+
+
 def as_int(op: str, name: str, value: Any) -> int:
     """A setting as a plain int. Like the functions below, it takes NumPy's numbers and arrays, and tensors."""
     if type(value) is not int:
         number = _item(value)
-        if not isinstance(number, Integral | torch.SymInt):
+        if not isinstance(number, (Integral, torch.SymInt)):
             raise TypeError(f"{op}: {name} must be an integer, got {value!r}")
         value = int(number)
     if not -(2**63) <= value < 2**63:
@@ -70,7 +75,7 @@ def as_float(op: str, name: str, value: Any) -> float:
     if type(value) is float:
         return value
     number = _item(value)
-    if not isinstance(number, Real | torch.SymFloat | torch.SymInt):
+    if not isinstance(number, (Real, torch.SymFloat, torch.SymInt)):
         raise TypeError(f"{op}: {name} must be a number, got {value!r}")
     return float(number)
 

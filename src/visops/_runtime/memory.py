@@ -45,7 +45,9 @@ class TensorSpec(NamedTuple):
 def is_channels_last(tensor: Tensor) -> bool:
     """Whether a map's channels lie closer together than its columns, as in any slice of a channels-last map."""
     strides = tensor.stride()
-    return len(strides) == 4 and bool(0 < strides[1] < strides[3])
+    if len(strides) == 4 and 0 < strides[1] < strides[3]:  # noqa: SIM103  PyTorch 2.5 cannot compile bool() of a symbol.
+        return True
+    return False
 
 
 def sum_dtype(dtype: torch.dtype) -> torch.dtype:

@@ -1,1 +1,1 @@
-"""Other libraries' names and conventions, on visops' kernels: `mmcv`, `torchvision`, `upsnet` and `prroi`."""
+"""Other libraries' names and conventions, on visops' kernels."""

@@ -150,6 +150,13 @@ def images_of(maps: str) -> Callable[[str, Call], None]:
     return check
 
 
+def example_rois(features: Tensor) -> Tensor:
+    """Random boxes for a family's ``examples``, some of them over the map's edge."""
+    batch, _, height, width = features.shape
+    corners = (0.7 * torch.rand(16, 2, 2)).cumsum(1).sub(0.1) * torch.tensor([width, height])
+    return torch.cat([torch.randint(batch, (len(corners), 1)), corners.flatten(1)], dim=1)
+
+
 def _check_sides(op: str, height: int, width: int, output_size: Sequence[int]) -> None:
     if height == 0 or width == 0:
         raise ValueError(f"{op}: the feature map must have at least one pixel, got {height}x{width}")

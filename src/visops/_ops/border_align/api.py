@@ -1,8 +1,10 @@
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
+from ..._engines.roi.boxes import example_rois
 from ..._runtime.checks import as_int, check_tensor
 from ..._runtime.memory import sum_dtype
 from . import op
@@ -45,6 +47,6 @@ class BorderAlign(nn.Module):
         return f"pool_size={self.pool_size}"
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
-    boxes = torch.tensor([1.0, 1, 6, 6]).expand(len(features), 1, 4)
-    yield border_align(features.repeat(1, 4, 1, 1), boxes, 2)
+def examples(features: Tensor) -> Iterator[partial[Any]]:
+    boxes = example_rois(features)[:, 1:].expand(len(features), -1, -1)
+    yield partial(border_align, features.repeat(1, 4, 1, 1), boxes, 2)

@@ -1,11 +1,12 @@
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..._engines.convolution.shapes import check_groups
-from ..._runtime.checks import as_int, as_pair, check_float, check_tensor
+from ..._runtime.checks import as_int, as_pair, check_float, check_tensor, for_torchvision
 from . import op
 
 Size = int | Sequence[int]
@@ -30,6 +31,11 @@ def deform_conv2d(
     It maps ``(N, C, H, W)`` to ``(N, O, Ho, Wo)`` with an ``(O, C / groups, kh, kw)`` weight. The offsets are ``(N,
     deform_groups * kh * kw * 2, Ho, Wo)``, in pixels, as ``(y, x)`` for each tap.
     """
+    if stride is None or (isinstance(stride, Tensor) and stride.is_floating_point()):
+        raise TypeError(
+            f"deform_conv2d: stride must be an integer or a pair of them, got {type(stride).__name__}. torchvision has"
+            f" the bias in this place, {for_torchvision('deform_conv2d')}"
+        )
     _refuse_bias("deform_conv2d", bias)
     settings = as_settings("deform_conv2d", padding, stride, dilation, groups, deform_groups)
     return op.deform_conv2d(input, offset, None, weight, None, *settings)
@@ -263,10 +269,10 @@ class ModulatedDeformConv2dPack(_Pack, ModulatedDeformConv2d):
         return self._convolve(x, offset, logits.sigmoid(), self.bias)
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
+def examples(features: Tensor) -> Iterator[partial[Any]]:
     batch, channels, height, width = features.shape
     shapes = (batch, 18, height, width), (batch, 9, height, width), (channels, channels, 3, 3), (channels,)
-    offset, mask, weight, bias = (torch.ones(shape, dtype=features.dtype, requires_grad=True) for shape in shapes)
-    yield deform_conv2d(features, offset, weight, padding=1)
-    yield modulated_deform_conv2d(features, offset, mask, weight, padding=1)
-    yield modulated_deform_conv2d(features, offset, mask, weight, bias, padding=1)
+    offset, mask, weight, bias = (torch.randn(shape, dtype=features.dtype, requires_grad=True) for shape in shapes)
+    yield partial(deform_conv2d, features, offset, weight, padding=1)
+    yield partial(modulated_deform_conv2d, features, offset, mask, weight, padding=1)
+    yield partial(modulated_deform_conv2d, features, offset, mask, weight, bias, padding=1)

@@ -121,4 +121,6 @@ _OPERATORS = deform_conv2d, deform_conv2d_backward_input, deform_conv2d_backward
 declare_rules(*_OPERATORS)
 # Here a sample at exactly -1 has the slope towards pixel 0, and one with a NaN coordinate is NaN unless the other
 # coordinate puts it outside.
-deform_conv2d_inclusive = declare_rules(*(each.variant("_inclusive", inclusive=True) for each in _OPERATORS))
+_INCLUSIVE = [each.variant("_inclusive", inclusive=True) for each in _OPERATORS]
+deform_conv2d_inclusive, backward_input_inclusive, backward_weight_inclusive = _INCLUSIVE
+declare_rules(*_INCLUSIVE)

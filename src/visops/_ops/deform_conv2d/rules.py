@@ -9,8 +9,7 @@ from ..._runtime.dispatch.operator import Operator
 from ..._runtime.dispatch.schema import Call
 
 
-def declare_rules(forward: Operator, backward_input: Operator, backward_weight: Operator) -> Operator:
-    """Returns `forward`."""
+def declare_rules(forward: Operator, backward_input: Operator, backward_weight: Operator) -> None:
     rules = _Rules(forward, backward_input, backward_weight)
     forward.derivatives.backward(rules.of_forward)
     forward.derivatives.tangent("input", "mask", "weight", "bias")(rules.tangent)
@@ -21,7 +20,6 @@ def declare_rules(forward: Operator, backward_input: Operator, backward_weight: 
     forward.flops(lambda call: _operations(call.weight, call.offset))
     backward_input.flops(lambda call: _operations(call.weight, call.offset))
     backward_weight.flops(lambda call: _operations(call.grad_weight, call.offset))
-    return forward
 
 
 class _Rules(NamedTuple):

@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -93,10 +94,10 @@ def padded(layer: nn.Conv2d, input: Tensor) -> tuple[Tensor, Sequence[int]]:
     return nn.functional.pad(input, padding_for_pad(layer), mode), (0, 0)
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
+def examples(features: Tensor) -> Iterator[partial[Any]]:
     batch, channels, height, width = features.shape
     for filters in (4, channels):
-        weight = features.new_ones((filters, channels, 3, 3), requires_grad=True)
-        for bias in (None, features.new_ones(filters, requires_grad=True)):
+        weight = torch.randn(filters, channels, 3, 3, dtype=features.dtype, requires_grad=True)
+        for bias in (None, torch.randn(filters, dtype=features.dtype, requires_grad=True)):
             for mask in (torch.eye(height, width), torch.ones(height, width)):
-                yield masked_conv2d(features, mask.expand(batch, -1, -1), weight, bias, padding=1)
+                yield partial(masked_conv2d, features, mask.expand(batch, -1, -1), weight, bias, padding=1)

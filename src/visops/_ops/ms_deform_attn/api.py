@@ -1,5 +1,6 @@
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -205,9 +206,10 @@ class MultiScaleDeformableAttention(nn.Module):
         return anchors[..., :2] + offsets / (2 * self.num_points) * anchors[..., 2:]
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
-    value, shapes = features.flatten(2).mT[:, :, None], torch.tensor([features.shape[2:]])
+def examples(features: Tensor) -> Iterator[partial[Any]]:
+    value, (height, width) = features.flatten(2).mT[:, :, None], features.shape[2:]
+    levels = torch.tensor([[height // 2, width], [height // 2, width // 2]]), torch.tensor([0, height // 2 * width])
     for dtype in (torch.float32, features.dtype):
         for queries in (1, value.shape[1]):
-            locations = torch.rand(len(value), queries, 1, 1, 4, 2, dtype=dtype, requires_grad=True)
-            yield ms_deform_attn(value, shapes, torch.tensor([0]), locations, locations[..., 0])
+            locations = (1.2 * torch.rand(len(value), queries, 1, 2, 4, 2) - 0.1).to(dtype).requires_grad_()
+            yield partial(ms_deform_attn, value, *levels, locations, locations[..., 0])

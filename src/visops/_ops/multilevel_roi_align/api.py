@@ -1,9 +1,10 @@
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from ..._engines.roi.boxes import Boxes, as_rois
+from ..._engines.roi.boxes import Boxes, as_rois, example_rois
 from ..._runtime.checks import as_float, as_int, as_pair
 from . import op
 
@@ -86,5 +87,5 @@ class MultiLevelRoIAlign(nn.Module):
         return ", ".join(f"{name}={getattr(self, name)}" for name in names)
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
-    yield multilevel_roi_align([features, features], torch.tensor([[0.0, 1, 1, 6, 6]]), 2, [1, 0.5])
+def examples(features: Tensor) -> Iterator[partial[Any]]:
+    yield partial(multilevel_roi_align, [features, features], example_rois(features), (3, 4), [1, 0.5], finest_scale=4)

@@ -1,11 +1,13 @@
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..._runtime.checks import as_float, as_int, check_shape, check_tensor
+from ..._runtime.checks import as_float, as_int, check_shape, check_tensor, for_torchvision
 from ..._runtime.dispatch.eager import has_values, is_plain
 from ..._runtime.dispatch.lengths import count_of, trim
 from ..._runtime.dispatch.precision import call_as_given, side_by_side
@@ -95,6 +97,11 @@ def batched_nms(
         indices = scores.argsort(descending=True, stable=True)
         return _detections(boxes, scores.index_select(0, indices), indices), indices
 
+    if isinstance(nms_cfg, (Real, Tensor)):
+        raise TypeError(
+            f"batched_nms: nms_cfg must be a mapping such as {{'iou_threshold': 0.5}}, got {nms_cfg!r}. torchvision has"
+            f" the threshold in this place, {for_torchvision('batched_nms')}"
+        )
     settings = dict(nms_cfg)
     settings.pop("split_thr", None)
     kind = settings.pop("type", "nms")
@@ -233,12 +240,13 @@ def _like(given: Array, result: Tensor) -> Array:
     return result.detach().numpy() if isinstance(given, np.ndarray) else result
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
+def examples(features: Tensor) -> Iterator[partial[Any]]:
     for dtype in (torch.float32, features.dtype):
-        dets = torch.tensor([[0, 0, 4, 4, 0.9], [1, 1, 5, 5, 0.8]], dtype=dtype)
-        yield from nms(dets[:, :4], dets[:, 4], 0.5)
-        yield from soft_nms(dets[:, :4], dets[:, 4])
-        yield from nms_match(dets, 0.5)
-        # Enough for threads to share.
-        many = dets.repeat(1024, 1)
-        yield from batched_nms(many[:, :4], many[:, 4], torch.arange(len(many)) % 4, {"iou_threshold": 0.5})
+        # Enough for threads to share. The corners are whole, so that no rounding decides an overlap.
+        corners = torch.randint(24, (2048, 2, 2)).cumsum(1).flatten(1)
+        dets = torch.cat([corners + torch.tensor([0, 0, 8, 8]), torch.rand(len(corners), 1)], dim=1).to(dtype)
+        few, labels = dets[:100], torch.arange(len(dets)) % 4
+        yield partial(nms, few[:, :4], few[:, 4], 0.5)
+        yield partial(soft_nms, few[:, :4], few[:, 4])
+        yield partial(nms_match, few, 0.5)
+        yield partial(batched_nms, dets[:, :4], dets[:, 4], labels, {"iou_threshold": 0.5})

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from ..._engines.roi.boxes import Boxes, as_rois
+from ..._engines.roi.boxes import Boxes, as_rois, example_rois
 from ..._runtime.checks import as_float, as_pair
 from . import op
 
@@ -51,5 +52,5 @@ class PrRoIPool(nn.Module):
         return f"output_size={self.output_size}, spatial_scale={self.spatial_scale}"
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
-    yield prroi_pool(features, torch.tensor([[0.0, 1, 1, 6, 6]], requires_grad=True), 2)
+def examples(features: Tensor) -> Iterator[partial[Any]]:
+    yield partial(prroi_pool, features, example_rois(features).requires_grad_(), (3, 4))

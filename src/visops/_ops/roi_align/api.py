@@ -1,10 +1,11 @@
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from ..._engines.roi.boxes import Boxes, as_rois
-from ..._runtime.checks import as_float, as_int, as_pair
+from ..._engines.roi.boxes import Boxes, as_rois, example_rois
+from ..._runtime.checks import as_float, as_int, as_pair, for_torchvision
 from . import op
 
 
@@ -47,7 +48,11 @@ def roi_align(
         return op.roi_align(*arguments)
     if pool_mode == "max":
         return op.roi_align_max(*arguments)[0]
-    raise ValueError(f"roi_align: pool_mode must be 'avg' or 'max', got {pool_mode!r}")
+    raise ValueError(f"roi_align: pool_mode must be 'avg' or 'max', got {pool_mode!r}{_hint(pool_mode)}")
+
+
+def _hint(pool_mode: Any) -> str:
+    return f". torchvision has `aligned` in this place, {for_torchvision('roi_align')}" * isinstance(pool_mode, bool)
 
 
 class RoIAlign(nn.Module):
@@ -84,6 +89,6 @@ class RoIAlign(nn.Module):
         return ", ".join(f"{name}={getattr(self, name)}" for name in names)
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
+def examples(features: Tensor) -> Iterator[partial[Any]]:
     for pool_mode in ("avg", "max"):
-        yield roi_align(features, torch.tensor([[0.0, 1, 1, 6, 6]]), 2, pool_mode=pool_mode)
+        yield partial(roi_align, features, example_rois(features), (3, 4), pool_mode=pool_mode)

@@ -1,9 +1,12 @@
+import itertools
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..._engines.roi.boxes import Boxes, as_rois
+from ..._engines.roi.boxes import Boxes, as_rois, example_rois
 from ..._runtime.checks import as_float, as_pair
 from . import op
 
@@ -64,6 +67,6 @@ class RoIPool(nn.Module):
         return f"output_size={self.output_size}, spatial_scale={self.spatial_scale}{bins}"
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
-    for maps in (features, features.detach()):
-        yield roi_pool(maps, torch.tensor([[0.0, 1, 1, 6, 6]]), 2)
+def examples(features: Tensor) -> Iterator[partial[Any]]:
+    for maps, bins in itertools.product((features, features.detach()), ("mmcv", "caffe")):
+        yield partial(roi_pool, maps, example_rois(features), (3, 4), bins=bins)

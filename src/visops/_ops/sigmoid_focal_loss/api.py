@@ -1,11 +1,12 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..._runtime.checks import as_float, check_tensor
-from ..._runtime.torch_internals import is_any_autocast_enabled
+from ..._runtime.dispatch.precision import is_autocast
 from . import op
 
 
@@ -48,7 +49,7 @@ def operands(
 ) -> tuple[Any, ...]:
     """The arguments of `sigmoid_focal_loss`, as its operator takes them."""
     check_tensor("sigmoid_focal_loss", "input", input)
-    if input.dtype in (torch.float16, torch.bfloat16) and is_any_autocast_enabled():
+    if input.dtype in (torch.float16, torch.bfloat16) and is_autocast(input):
         input = input.float()
     settings = as_float("sigmoid_focal_loss", "gamma", gamma), as_float("sigmoid_focal_loss", "alpha", alpha)
     return input, target, weight, *settings, reduction
@@ -77,8 +78,9 @@ class SigmoidFocalLoss(nn.Module):
         return f"gamma={self.gamma}, alpha={self.alpha}, reduction={self.reduction}"
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
+def examples(features: Tensor) -> Iterator[partial[Any]]:
     logits = features.flatten(1)
-    for weight in (None, features.new_ones(logits.shape[1])):
+    target = torch.randint(logits.shape[1], logits.shape[:1])
+    for weight in (None, torch.rand(logits.shape[1], dtype=logits.dtype)):
         for reduction in ("none", "mean"):
-            yield sigmoid_focal_loss(logits, torch.arange(len(logits)), weight=weight, reduction=reduction)
+            yield partial(sigmoid_focal_loss, logits, target, weight=weight, reduction=reduction)

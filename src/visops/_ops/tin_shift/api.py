@@ -1,4 +1,6 @@
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -39,6 +41,7 @@ class TINShift(nn.Module):
         return tin_shift(input, shift)
 
 
-def examples(features: Tensor) -> Iterator[Tensor]:
+def examples(features: Tensor) -> Iterator[partial[Any]]:
     for dtype in (torch.int32, torch.int64, torch.float32, features.dtype):
-        yield tin_shift(features, torch.ones(len(features), 2, dtype=dtype, requires_grad=dtype.is_floating_point))
+        shift = (2 * torch.randn(len(features), 2)).to(dtype).requires_grad_(dtype.is_floating_point)
+        yield partial(tin_shift, features, shift)

@@ -13,7 +13,6 @@ from .primitives import KernelError, NumbaType
 from .scratch import free_scratch
 
 _ENTRY = "visops_entry"
-_engines: list[llvm.ExecutionEngine] = []
 
 
 def object_code(function: Callable[..., None], arguments: Sequence[NumbaType]) -> bytes:
@@ -41,12 +40,8 @@ def object_code(function: Callable[..., None], arguments: Sequence[NumbaType]) -
 
 
 def load(code: bytes) -> int:
-    """The address of an object file's entry point, valid for the life of the process."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    _engines.append(engine)
-    return engine.get_function_address(_ENTRY)
+    """The address of an object file's entry point."""
+    return target.load(code, _ENTRY)
 
 
 def _entry_point(lowered: Lowered, arguments: Sequence[NumbaType]) -> ir.Module:

@@ -1,41 +1,16 @@
 """Running compiled code on PyTorch's own threads."""
 
 import ctypes
-import functools
-import os
 import struct
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 
-from .. import forking, recording
-from ..torch_internals import LIBRARY_PATH
+from .. import recording
 from . import task
 from .arguments import Table, Word
-
-# Part of PyTorch's stable C interface. It obeys torch.set_num_threads and starts no second pool.
-_torch_parallel_for = ctypes.CDLL(LIBRARY_PATH).torch_parallel_for
-_torch_parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
-
-
-@functools.cache
-def _new_thread(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1, "visops")
-
-
-def _from_a_new_thread(*arguments: int) -> None:
-    """OpenMP keeps a pool for each calling thread, so one that was made after the fork has no dead workers."""
-    run = _new_thread(os.getpid()).submit(_torch_parallel_for, *arguments)
-    try:
-        run.result()
-    finally:
-        # An interrupt must not free the tensors under the kernel.
-        run.result()
-
-
-_parallel_for: Callable[..., object] = _from_a_new_thread if forking.MAY_HAVE_DEAD_THREADS else _torch_parallel_for
+from .threads import pool
 
 
 class Code:
@@ -89,10 +64,11 @@ class Launch:
         return context
 
     def _run(self, context: Table) -> bool:
-        if self._threads == 1:
-            self._code.run_alone(None, None, context)
+        if self._threads > 1 and pool:
+            pool(self._threads, self._code.address, ctypes.addressof(context))
         elif self._threads:
-            _parallel_for(0, self._threads, 1, self._code.address, ctypes.addressof(context))
+            # It goes on to every other thread's items.
+            self._code.run_alone(None, None, context)
         if context[task.FAILED]:
             raise _failure(self._code.name, context[task.FAILED])
         return context[task.FLAGGED] != 0

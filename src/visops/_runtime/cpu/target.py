@@ -20,6 +20,18 @@ def machine() -> llvm.TargetMachine:
     )
 
 
+_engines: list[llvm.ExecutionEngine] = []
+
+
+def load(code: bytes, function: str) -> int:
+    """The address of a function in an object file, valid for the life of the process."""
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    _engines.append(engine)
+    return engine.get_function_address(function)
+
+
 # A processor's name implies features that no list spells out, so ask LLVM what it would emit.
 _PROBE = machine().emit_assembly(
     llvm.parse_assembly("""

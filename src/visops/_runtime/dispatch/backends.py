@@ -8,12 +8,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+import torch
+
 from .. import forking
+from ..torch_internals import is_at_least
 
 # Each back end is one module of this name in every family's folder.
 MODULES = {"reference": "reference", "numba": "cpu", "triton": "gpu"}
 _RUNTIMES = {"numba": "..cpu.kernel", "triton": "..gpu"}
 _FASTEST = {"cpu": "numba", "cuda": "triton"}
+# Its Triton, 3.4, takes tuples as arguments, and its bmm sums half precision into float32.
+_FIRST_WITH_TRITON = "2.8"
 # Missing a key through os.environ raises and catches twice, which is a twentieth of a small call.
 _ENVIRONMENT = getattr(os.environ, "_data", os.environ)
 _SETTING = getattr(os.environ, "encodekey", str)("VISOPS_BACKEND")
@@ -66,6 +71,8 @@ def obstacle(name: str, device_type: str) -> str | None:
     interpreted = name == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
     if _FASTEST.get(device_type) != name and not interpreted:
         return f"it does not run on {device_type} tensors"
+    if name == "triton" and not is_at_least(_FIRST_WITH_TRITON):
+        return f"the Triton kernels need PyTorch {_FIRST_WITH_TRITON} or later, got {torch.__version__}"
     with forking.first_call:
         try:
             module = importlib.import_module(name)

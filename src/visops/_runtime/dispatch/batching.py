@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..torch_internals import tree_leaves, tree_map
 from .schema import Schema
 
 # A dimension along which an operator treats slices independently: its position in each input and output that has it.
@@ -26,15 +25,15 @@ def batched_call(
 ) -> tuple[Any, Any]:
     """The outputs for `size` slices of the arguments along `batch_dims`, and the dimension that holds the slices."""
     named = list(zip(schema.input_names, args, batch_dims, strict=True))
-    mapped = {name for name, _, dims in named if any(dim is not None for dim in tree_leaves(dims))}
+    mapped = {name for name, _, dims in named if any(dim is not None for dim in _each(dims))}
     fold = next((fold for fold in folds if mapped <= fold.keys()), None)
     if fold is None:
         slices = [
             overload(*(_select(arg, dims, index) if name in mapped else arg for name, arg, dims in named))
             for index in range(size)
         ]
-        stacked = tree_map(lambda *parts: torch.stack(parts), *slices)
-        return stacked, tree_map(lambda _: 0, stacked)
+        stacked = _map(lambda *parts: torch.stack(parts), *slices)
+        return stacked, _map(lambda _: 0, stacked)
 
     merged = {name: _merge(arg, dims, fold[name], size) if name in fold else arg for name, arg, dims in named}
     if isinstance(fold, AdjustedFold):
@@ -42,12 +41,21 @@ def batched_call(
     result = overload(*merged.values())
     # An output that the fold lacks is the same for all slices.
     dims = tuple(fold.get(name) for name in schema.output_names)
-    out_dims = dims if isinstance(result, tuple) else tree_map(lambda _: dims[0], result)
+    out_dims = dims if isinstance(result, tuple) else _map(lambda _: dims[0], result)
 
     def split(output: Tensor, dim: int | None) -> Tensor:
         return output if dim is None else output.unflatten(dim, (size, output.shape[dim] // size))
 
-    return tree_map(split, result, out_dims), out_dims
+    return _map(split, result, out_dims), out_dims
+
+
+def _each(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, (list, tuple)) else [value]
+
+
+def _map(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """Apply a function to each output of results that are alike: all one tensor, or all lists or tuples of them."""
+    return type(first)(map(function, first, *others)) if isinstance(first, (list, tuple)) else function(first, *others)
 
 
 def _select(arg: Any, batch_dim: Any, index: int) -> Any:

@@ -70,7 +70,7 @@ class Derivatives:
             with torch.set_grad_enabled(backward_mode):
                 return torch_internals.redispatch_below_autograd(overload, keys, forward_mode, args)
 
-        with torch_internals.enable_single_level_autograd_function():
+        with torch_internals.allowing_single_level():
             # A compiled graph opens its dual level without telling forward_ad, so only the node can look for tangents.
             return self.record(below_autograd, args, forward_mode)
 

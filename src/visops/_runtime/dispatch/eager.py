@@ -11,15 +11,7 @@ from torch.nn import Parameter
 from .. import torch_internals
 from ..torch_internals import has_function_mode, is_any_autocast_enabled, is_profiling, keys_of, thread_keys
 
-
-def _key_bits(*names: str) -> int:
-    bits = 0
-    for name in names:
-        bits |= torch_internals.key_set(name).raw_repr()
-    return bits
-
-
-_UNUSUAL_KEYS = ~_key_bits(
+_USUAL_KEYS = torch_internals.key_bits(
     "CPU", "CUDA", "BackendSelect", "ADInplaceOrView", "AutogradCPU", "AutogradCUDA", "AutocastCPU", "AutocastCUDA"
 )
 
@@ -29,20 +21,18 @@ def is_plain(tensors: Iterable[Any]) -> bool:
 
     Every entry point that goes around the dispatcher asks this. It knows what is usual, and answers no to all else.
     """
-    if is_compiling() or is_any_autocast_enabled() or has_function_mode() or is_profiling():
+    if is_compiling() or not _USUAL_KEYS or is_any_autocast_enabled() or has_function_mode() or is_profiling():
         return False
     keys = thread_keys().raw_repr()
     for tensor in tensors:
         if type(tensor) is not Tensor and type(tensor) is not Parameter:
             return False
         keys |= keys_of(tensor).raw_repr()
-    return not keys & _UNUSUAL_KEYS
+    return keys | _USUAL_KEYS == _USUAL_KEYS
 
 
 def has_values(tensor: Tensor) -> bool:
     """Whether Python may read a tensor's values. They may not exist, or a tracer would take them for constants."""
     if is_compiling() or torch.jit.is_tracing() or tensor.is_meta or torch_internals.is_fake(tensor):
         return False
-    if torch_internals.is_making_fx() or torch_internals.is_making_fx_before_dispatch():
-        return False
-    return not torch_internals.is_transformed(tensor)
+    return not torch_internals.is_making_fx() and not torch_internals.is_transformed(tensor)

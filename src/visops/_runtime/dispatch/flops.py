@@ -18,6 +18,6 @@ def tell_counters(schema: Schema, overload: Any, formula: Callable[[Call], int])
         return formula(Call(**schema.by_name(args, out_val)))
 
     for mode in dispatch_modes():
-        counter = getattr(mode, "counter", None)
+        counter = getattr(mode, "counter", mode)  # In PyTorch 2.5 the counter is itself the mode.
         if isinstance(counter, module.FlopCounterMode):
             counter.flop_registry.setdefault(overload.overloadpacket, count)

@@ -41,14 +41,17 @@ class Implementations:
 
     def on(self, device: torch.device) -> Filler:
         """What fills the outputs of a call on this device, on the back end that is chosen now."""
-        is_cpu = device == _CPU
-        name = backends.select("cpu" if is_cpu else device.type)
-        if name == "reference" and not is_cpu and not backends.requested():
-            name = self._without_triton()
+        name = self._backend_for(device)
         return self._fillers.get(name) or self._new_filler(name)
+
+    def runs_on(self, device: torch.device) -> str:
+        """As `runs`, for the back end that is chosen now."""
+        return self.runs(self._backend_for(device))
 
     def runs(self, backend: str) -> str:
         """What a back end runs: its own function (its name), the ``"reference"``, or the CPU's on the ``"host"``."""
+        if backend == "host":
+            return backend
         module = self._module(backends.MODULES[backend])
         if backend == "reference" or hasattr(module, self.source.function):
             return backend
@@ -68,6 +71,11 @@ class Implementations:
     def check_values(self, args: Sequence[Any]) -> None:
         if self._check_values is not None:
             self._check_values(self.schema.name, self._call(self.schema.input_names, args))
+
+    def _backend_for(self, device: torch.device) -> str:
+        is_cpu = device == _CPU
+        name = backends.select("cpu" if is_cpu else device.type)
+        return self._without_triton() if name == "reference" and not is_cpu and not backends.requested() else name
 
     def _without_triton(self) -> str:
         return "host" if self.source.fallback == "host" else "reference"
@@ -93,7 +101,7 @@ class Implementations:
         return None
 
     def _function(self, backend: str) -> Callable[[Call], Any]:
-        runs = backend if backend == "host" else self.runs(backend)
+        runs = self.runs(backend)
         if runs == "host":
             return functools.partial(self._on_a_copy, self._function(backends.default("cpu")))
         function = self._find(backends.MODULES[runs])

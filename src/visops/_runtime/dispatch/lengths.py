@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..torch_internals import FakeTensor
+from ..torch_internals import is_fake_without_symbols
 from .eager import is_plain
 
 
@@ -45,5 +45,5 @@ def _check_sizes_may_vary(op: str, tensor: Tensor) -> None:
     """Refuse a tensor without values, unless its tracer can give a symbol to a size that they decide."""
     if torch.compiler.is_compiling():
         return
-    if tensor.is_meta or (isinstance(tensor, FakeTensor) and tensor.fake_mode.shape_env is None):
+    if tensor.is_meta or is_fake_without_symbols(tensor):
         raise NotImplementedError(f"{op}: the values decide the result's size, and this tensor has none")

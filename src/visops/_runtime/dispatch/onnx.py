@@ -16,6 +16,9 @@ from torch import Tensor
 from .. import torch_internals
 from ..memory import TensorSpec
 
+# The first PyTorch whose exporter translates a loop.
+FIRST_RELEASE = "2.10"
+
 
 def node(op_type: str, *inputs: Tensor | None, dtype: torch.dtype, shape: Sequence[Any], **attributes: Any) -> Tensor:
     """A standard ONNX node with one output. The exporter trusts `shape`, so a dynamic size must stay symbolic."""
@@ -55,11 +58,16 @@ def is_exporting_by_torchscript() -> bool:
     return _is_in_export() and torch.jit.is_tracing()
 
 
+def require_release(op: str) -> None:
+    if not torch_internals.is_at_least(FIRST_RELEASE):
+        raise RuntimeError(f"{op}: ONNX export needs PyTorch {FIRST_RELEASE} or later, got {torch.__version__}")
+
+
 def refuse_torchscript_exporter(op: str) -> None:
     if is_exporting_by_torchscript():
         raise RuntimeError(
             f"{op}: the TorchScript-based ONNX exporter cannot translate this call. Call torch.onnx.export"
-            " with dynamo=True, which is its default, after `pip install onnx onnxscript`."
+            f" with dynamo=True, on PyTorch {FIRST_RELEASE} or later, after `pip install onnx onnxscript`."
         )
 
 

@@ -87,11 +87,12 @@ class Operator:
         if is_plain(self.schema.tensors(args)):
             return self.derivatives.record(self.run_plain, args, torch_internals.is_forward_mode_enabled())
         # A graph that already holds the operator, such as an ExportedProgram, gets here when the exporter retraces it.
-        if onnx.is_exporting() and torch_internals.is_making_fx():
+        if onnx.is_exporting() and torch_internals.is_making_fx_after_dispatch():
             return self._translate(args)
         return self.derivatives.dispatch(self.overload, keys, args)
 
     def _translate(self, args: Sequence[Any]) -> Any:
+        onnx.require_release(self.name)
         return onnx.as_described(self.describe(*args), self.implementations.for_onnx()(*args))
 
 

@@ -11,7 +11,6 @@ from .batching import Fold, batched_call
 from .schema import Schema
 
 _LIBRARY = torch.library.Library("visops", "FRAGMENT")
-_AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA", "mps": "AutocastMPS", "xpu": "AutocastXPU"}
 
 
 def register(
@@ -25,8 +24,8 @@ def register(
 ) -> Any:
     """Define an operator with a kernel, an autograd kernel of ``(keys, *args)``, and the rest. Returns its overload."""
     # The output's layout follows the input's, so a compiler must not restride the input.
-    tags = [torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides]
-    _LIBRARY.define(str(schema), tags=[*tags, torch.Tag.cudagraph_unsafe] if waits else tags)
+    tags = [torch.Tag.pt2_compliant_tag, torch_internals.KEEPS_STRIDES]
+    _LIBRARY.define(str(schema), tags=tags + torch_internals.BREAKS_CUDA_GRAPHS if waits else tags)
     overload = getattr(torch.ops.visops, schema.name).default
 
     def fake(*args: Any) -> Any:
@@ -36,17 +35,17 @@ def register(
     def batched(info: Any, batch_dims: Sequence[Any], *args: Any) -> Any:
         return batched_call(schema, overload, folds, info.batch_size, batch_dims, args)
 
-    _LIBRARY.impl(schema.name, _untraced(run), "CompositeExplicitAutograd")
-    _LIBRARY.impl(schema.name, _untraced(record), "Autograd", with_keyset=True)
+    _LIBRARY.impl(schema.name, untraced(run), "CompositeExplicitAutograd")
+    _LIBRARY.impl(schema.name, untraced(record), "Autograd", with_keyset=True)
     torch.library.register_fake(overload, fake, lib=_LIBRARY)
     torch.library.register_vmap(overload, batched, lib=_LIBRARY)
     lowered = [name in autocast for name in schema.input_names]
-    for device_type, key in _AUTOCAST_KEYS.items():
-        _LIBRARY.impl(schema.name, _autocast_kernel(overload, lowered, device_type, key), key)
+    for device_type, key in torch_internals.AUTOCAST_KEYS.items():
+        _LIBRARY.impl(schema.name, _autocast_kernel(overload, lowered, device_type), key)
     return overload
 
 
-def _untraced(kernel: Callable[..., Any]) -> Callable[..., Any]:
+def untraced(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """``torch.jit.trace`` records an operator as one node, yet goes on turning the sizes inside it into tensors."""
 
     def call(*args: Any) -> Any:
@@ -58,8 +57,8 @@ def _untraced(kernel: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _autocast_kernel(overload: Any, lowered: Sequence[bool], device_type: str, key: str) -> Callable[..., Any]:
-    keys = torch_internals.key_set(key)
+def _autocast_kernel(overload: Any, lowered: Sequence[bool], device_type: str) -> Callable[..., Any]:
+    without_autocast = torch_internals.skipping_autocast(device_type)
 
     def lower(value: Any) -> Any:
         if isinstance(value, list):
@@ -69,7 +68,7 @@ def _autocast_kernel(overload: Any, lowered: Sequence[bool], device_type: str, k
 
     def kernel(*args: Any) -> Any:
         # Autocast must not reach the reference's own products, which hold geometry.
-        with torch_internals.without_keys(keys):
+        with without_autocast():
             return overload(*(lower(arg) if lowers else arg for arg, lowers in zip(args, lowered, strict=True)))
 
     return kernel

@@ -27,7 +27,7 @@ def install(package: str = "mmcv") -> None:
         return
     if late := _repairing.unrepaired(package):
         raise RuntimeError(f"visops.compat.mmcv.install: call it before {package}.ops is imported, got {late[0]} first")
-    _visops_hook.SUPPLIED.add(f"{package}._ext")
+    _visops_hook.SUPPLIED[f"{package}._ext"] = _visops_hook.SUPPLIED[spec.name]
     _repairing.start(package)
     if spec.name not in sys.modules and "mmcv" not in sys.modules and not importlib.util.find_spec("mmcv"):
         # The copies call import_module, which needs no parent for a loaded module. A made-up top-level mmcv would

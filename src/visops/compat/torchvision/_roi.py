@@ -23,7 +23,7 @@ def roi_align(
     It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``. The
     boxes may also be a list of one ``(k, 4)`` tensor per image.
     """
-    boxes, scale = _with_exact_scale("roi_align", input, boxes, spatial_scale)
+    boxes, scale = with_exact_scale("roi_align", input, boxes, spatial_scale)
     return call_as_given(align.roi_align, input, boxes, output_size, scale, sampling_ratio, "avg", aligned).contiguous()
 
 
@@ -34,11 +34,11 @@ def roi_pool(input: Tensor, boxes: Boxes, output_size: int | tuple[int, int], sp
     It pools an ``(N, C, H, W)`` map and ``(K, 5)`` rows of ``(image, x1, y1, x2, y2)`` into ``(K, C, Ph, Pw)``. The
     boxes may also be a list of one ``(k, 4)`` tensor per image.
     """
-    boxes, scale = _with_exact_scale("roi_pool", input, boxes, spatial_scale)
+    boxes, scale = with_exact_scale("roi_pool", input, boxes, spatial_scale)
     return call_as_given(pool.roi_pool, input, boxes, output_size, scale, bins="caffe").contiguous()
 
 
-def _with_exact_scale(op: str, input: Tensor, boxes: Boxes, spatial_scale: float) -> tuple[Boxes, float]:
+def with_exact_scale(op: str, input: Tensor, boxes: Boxes, spatial_scale: float) -> tuple[Boxes, float]:
     """The operators round the scale to float32, as mmcv does. For a float64 map, torchvision's is a double."""
     check_tensor(op, "input", input)
     if input.dtype != torch.float64:

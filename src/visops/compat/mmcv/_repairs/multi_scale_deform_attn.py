@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from ...._ops.ms_deform_attn import api, op
-from ...._ops.ms_deform_attn.levels import starts_if_whole
 from ...._runtime.dispatch.precision import call_as_given
 from ...._runtime.memory import sum_dtype
+from ..._attention import levels
 from .._rerouting import reroute
 
 # Among the arguments of the layer's forward.
@@ -33,9 +33,7 @@ def _cpu_function(module: ModuleType) -> None:
             dtype = sum_dtype(torch.promote_types(value.dtype, sampling_locations.dtype))
             points = sampling_locations.to(dtype), attention_weights.to(dtype)
             return original(value.to(dtype), value_spatial_shapes, *points).to(value.dtype)
-        shapes = torch.as_tensor(value_spatial_shapes, dtype=torch.int64, device=value.device)
-        sizes = shapes[:, 0] * shapes[:, 1]
-        starts = starts_if_whole("ms_deform_attn", value, shapes, sizes.cumsum(0) - sizes)
+        shapes, starts = levels(value, value_spatial_shapes)
         return call_as_given(api.ms_deform_attn, value, shapes, starts, sampling_locations, attention_weights)
 
     module.multi_scale_deformable_attn_pytorch = attend  # type: ignore[attr-defined]
