@@ -39,7 +39,8 @@ class Linux:
             self._pip(*LEAN)
         else:
             self._make_python()
-            self._pip(*_pins(release), f"{ROOT}[test]")
+            # Triton's interpreter needs that NumPy up to 3.6.
+            self._pip(*_pins(release), "numpy<2.4", f"{ROOT}[test]")
 
     def install_visops(self) -> None:
         self._pip("--no-deps", "--force-reinstall", ROOT)

@@ -15,6 +15,7 @@ from .tiers import slow
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 _LIBRARIES = [found for found in pkgutil.iter_modules(visops.compat.__path__) if not found.name.startswith("_")]
+_SWITCHES = ["mmcv.install", "torchvision.install", "torchvision.uninstall", "transformers.patch"]
 BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 
@@ -48,4 +49,4 @@ def test_every_public_name_is_in_the_reference():
 
 def test_every_operator_states_its_shapes():
     shapeless = {name for name, value in _public_names().items() if not re.search(r"``\(\w+,", value.__doc__)}
-    assert shapeless == {"visops.backend", "visops.compat.mmcv.install"}
+    assert shapeless == {"visops.backend"} | {f"visops.compat.{name}" for name in _SWITCHES}

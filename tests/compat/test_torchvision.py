@@ -10,6 +10,7 @@ from torchvision import ops as theirs
 from torchvision.models.detection import MaskRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
+import visops
 from visops.compat import torchvision as ours
 
 from .. import processes
@@ -35,7 +36,7 @@ def corners(count, height, width):
     return random_rois(count, 1, height, width)[:, 1:].float()
 
 
-@pytest.mark.parametrize("name", [*ours.__all__, "MultiScaleRoIAlign"])
+@pytest.mark.parametrize("name", sorted({*ours.__all__, "MultiScaleRoIAlign"} - {"install", "uninstall"}))
 def test_signatures(name):
     def parameters(library):
         return [(p.name, p.default, p.kind) for p in inspect.signature(getattr(library, name)).parameters.values()]
@@ -209,3 +210,38 @@ def test_mask_rcnn_takes_the_pooler():
 def test_the_functions_need_no_torchvision():
     code = "import sys; sys.modules['torchvision'] = None; from visops.compat.torchvision import *; print(nms.__name__)"
     assert processes.script(code) == "nms\n"
+
+
+@pytest.mark.parametrize("settings", [(), ((2, 1), 1, (1, 2), 2, False)], ids=["defaults", "others"])
+def test_the_deformable_layer(settings):
+    layers = {}
+    for library in (ours, theirs):
+        torch.manual_seed(0)
+        layers[library] = library.DeformConv2d(4, 6, (3, 2), *settings)
+    assert repr(layers[ours]) == repr(layers[theirs])
+    torch.testing.assert_close(layers[ours].state_dict(), layers[theirs].state_dict())
+    size = (4, 9) if settings else (5, 8)
+    tensors = torch.randn(2, 4, 7, 9), torch.randn(2, 12, *size), torch.rand(2, 6, *size)
+    assert_same(lambda library, *args: layers[library](*args), *tensors)
+
+
+def test_every_other_name_is_torchvisions():
+    forwarded = {*theirs.__all__, "boxes", "misc"} - {*ours.__all__, "MultiScaleRoIAlign"}
+    assert "box_iou" in forwarded and all(getattr(ours, name) is getattr(theirs, name) for name in forwarded)
+    assert not hasattr(ours, "no_such_operator")
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("batched_nms", (torch.rand(3, 4), torch.rand(3), torch.arange(3), 0.5)),
+        ("roi_align", (torch.rand(1, 1, 4, 4), torch.zeros(1, 5), 2, 1.0, -1, True)),
+        ("roi_align", (torch.rand(1, 1, 4, 4), torch.zeros(1, 5), 2, 1.0, -1, False)),
+        ("deform_conv2d", (torch.rand(1, 1, 3, 3), torch.rand(1, 18, 1, 1), torch.rand(2, 1, 3, 3), torch.rand(2))),
+        ("deform_conv2d", (torch.rand(1, 1, 3, 3), torch.rand(1, 18, 1, 1), torch.rand(2, 1, 3, 3), None)),
+    ],
+)
+def test_torchvisions_arguments_to_our_own_names_point_here(name, args):
+    with pytest.raises((TypeError, ValueError), match=rf"visops\.compat\.torchvision\.{name}"):
+        getattr(visops, name)(*args)
+    assert torch.allclose(getattr(ours, name)(*args), getattr(theirs, name)(*args), atol=1e-5)

@@ -14,6 +14,7 @@ from benchmarks.report import rewrite
 from visops._runtime.dispatch.operator import OPERATORS
 
 from ..processes import ROOT
+from ..tiers import since
 from .programs import CASES, OperatorCalls, differentiable, function_of, lacks
 
 DOCS = ROOT / "docs"
@@ -116,6 +117,7 @@ TABLES = {"pytorch.md": capabilities, "operators/index.md": support}
 
 
 @pytest.mark.parametrize("page", TABLES)
+@since("2.10", "the GPU kernels cannot be imported")
 def test_the_table_is_current(page):
     text = f"<!-- table: {TABLES[page].__name__} -->\n{TABLES[page]()}\n<!-- /table -->"
     assert text in (DOCS / page).read_text("utf-8"), "run python -m tests.contract.test_capabilities"

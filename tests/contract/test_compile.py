@@ -23,11 +23,11 @@ from .programs import (
 
 
 @pytest.fixture(autouse=True)
-def _fresh_compiler(monkeypatch):
+def _fresh_compiler():
     torch.compiler.reset()
-    if not is_at_least("2.9"):
-        # Later releases turn this on with fullgraph=True.
-        monkeypatch.setattr(torch._dynamo.config, "capture_dynamic_output_shape_ops", True)
+    # Later releases turn this on with fullgraph=True.
+    with torch._dynamo.config.patch({} if is_at_least("2.9") else {"capture_dynamic_output_shape_ops": True}):
+        yield
 
 
 def _assert_matches_eager(compiled, cases, inputs):

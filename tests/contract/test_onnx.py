@@ -8,10 +8,12 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from ..tiers import slow
+from visops._runtime.dispatch.onnx import FIRST_RELEASE
+
+from ..tiers import since, slow
 from .programs import CASES, Program, assert_same_outputs, dynamic_shapes, each, having, lacks, resized
 
-pytestmark = slow
+pytestmark = [slow, since(FIRST_RELEASE, "export is refused")]
 
 
 def session_of(program):

@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import visops
 
-from ..tiers import full
+from ..tiers import full, since
 from .cases import assert_close
 from .programs import CASES, OperatorCalls, assert_same_outputs, differentiable, each, having, lacks, one_per_function
 
@@ -117,6 +117,7 @@ def test_per_sample_gradients(case):
 
 @each([case for case in CASES if "rois" in case.make()])
 @pytest.mark.parametrize("which", ["maps", "boxes", "both"])
+@since("2.8", "a dispatch mode breaks any vmap rule that is written in Python")
 def test_vmap_of_pooling_is_one_launch_each_way(case, which):
     inputs = case.inputs()
     names = {"maps": case.features, "boxes": ["rois"], "both": [*case.features, "rois"]}[which]

@@ -4,12 +4,13 @@ import pytest
 import torch
 
 import visops
+from visops._runtime.dispatch.onnx import FIRST_RELEASE
 
 from ..contract.cases import assert_close, random_rois
 from ..contract.test_onnx import session_of
-from ..tiers import full, slow
+from ..tiers import full, since, slow
 
-pytestmark = slow
+pytestmark = [slow, since(FIRST_RELEASE, "export is refused")]
 
 X = torch.arange(16.0).view(1, 1, 4, 4)
 DYNAMIC = getattr(torch.export.Dim, "DYNAMIC", None)

@@ -9,6 +9,7 @@ import torch
 
 from ..contract.cases import assert_all_close
 from ..contract.programs import assert_same_outputs
+from ..tiers import since
 from . import make
 
 
@@ -42,6 +43,7 @@ def test_a_state_dict(folder, expected):
     _assert_behaves_as_stored(model, expected)
 
 
+@since("2.9", "an archive of a later PyTorch does not load")
 def test_an_exported_program(folder, expected):
     program = torch.export.load(folder / "program.pt2")
     assert_same_outputs(program.module()(*expected["inputs"]), expected["results"])

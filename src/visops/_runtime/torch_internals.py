@@ -193,9 +193,3 @@ def scan(step: Callable[..., Any], carry: list[Tensor], rows: list[Tensor], shar
 def padding_for_pad(layer: nn.Conv2d) -> Sequence[int]:
     """A layer's padding on each side, in the order of ``torch.nn.functional.pad``."""
     return layer._reversed_padding_repeated_twice
-
-
-def allows_tf32() -> bool:
-    """Whether float32 matrix products may use TF32. The older flag raises once the newer one has been set."""
-    matmul = torch.backends.cuda.matmul
-    return matmul.fp32_precision == "tf32" if is_at_least("2.9") else matmul.allow_tf32

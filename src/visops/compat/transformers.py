@@ -117,7 +117,9 @@ def _attend_unevenly(
     points = math.gcd(*num_points_list)
     rows = [level for level, count in enumerate(num_points_list) for _ in range(count // points)]
     shapes, starts = (torch.stack([table[row] for row in rows]) for table in levels(value, value_spatial_shapes))
-    locations, weights = (tensor.unflatten(3, (len(rows), points)) for tensor in (sampling_locations, attention_weights))
+    locations, weights = (
+        tensor.unflatten(3, (len(rows), points)) for tensor in (sampling_locations, attention_weights)
+    )
     if method == "discrete":
         sides = shapes.flip(1)[:, None]
         pixels = (locations.detach() * sides + 0.5).long().clamp(min=0).minimum(sides - 1)

@@ -7,8 +7,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from . import target
+from .access import load_all, load_first, store_all, store_first
 from .annotations import DType, Element, Lanes, Mask, Pointer, Scalar, Vector
-from .numbers import I32, I64, bit_width, call_llvm, constant, convert, is_signed
+from .numbers import I32, I64, bit_width, convert, is_signed
 from .primitives import Builder, Context, Emitted, KernelError, NumbaType, Value, primitive
 from .promotion import check_assignable
 from .vectors import LanesType, VectorType, coerce, element_of, shuffle, with_element
@@ -130,25 +131,15 @@ def trailing_zeros(number: int) -> int:
     """The place of the lowest bit that is set, or the number of bits if none is."""
 
 
-def _first_lanes(context: Context, builder: Builder, count: int, limit: Value, limit_type: NumbaType) -> Value:
-    limit = context.cast(builder, limit, limit_type, types.int64)
-    limit = builder.select(builder.icmp_signed("<", limit, I64(count)), limit, I64(count))
-    limits = coerce(context, builder, limit, types.int64, VectorType(types.int32, count))
-    return builder.icmp_signed("<", ir.Constant(limits.type, list(range(count))), limits)
-
-
 def _load(pointer: PointerType, lanes: LanesType, limit: types.Integer | None = None) -> Emitted:
     check_assignable(pointer.element, lanes.element)
 
     def emit(context: Context, builder: Builder, address: Value, _: Value, limit_value: Value = None) -> Value:
-        stored = ir.VectorType(context.get_value_type(pointer.element), lanes.count)
-        address = builder.bitcast(address, stored.as_pointer())
         if limit is None:
-            value = builder.load(address, align=1)
+            value = load_all(builder, address, lanes.count)
         else:
-            mask = _first_lanes(context, builder, lanes.count, limit_value, limit)
-            args = [address, I32(1), mask, constant(stored, 0)]
-            value = call_llvm(builder, "masked.load", stored, args, [stored, address.type])
+            first = context.cast(builder, limit_value, limit, types.int64)
+            value = load_first(builder, address, lanes.count, bit_width(pointer.element), first)
         return convert(context, builder, value, pointer.element, lanes.element)
 
     return Emitted(VectorType(lanes.element, lanes.count), emit)
@@ -164,12 +155,11 @@ def _store(pointer: PointerType, vector: VectorType, limit: types.Integer | None
 
     def emit(context: Context, builder: Builder, address: Value, value: Value, limit_value: Value = None) -> None:
         value = convert(context, builder, value, vector.element, pointer.element)
-        address = builder.bitcast(address, value.type.as_pointer())
         if limit is None:
-            builder.store(value, address, align=1)
+            store_all(builder, address, value)
         else:
-            args = [value, address, I32(1), _first_lanes(context, builder, vector.count, limit_value, limit)]
-            call_llvm(builder, "masked.store", ir.VoidType(), args, [value.type, address.type])
+            first = context.cast(builder, limit_value, limit, types.int64)
+            store_first(builder, address, value, bit_width(pointer.element), first)
 
     return Emitted(types.none, emit)
 

@@ -17,8 +17,8 @@ from ..torch_internals import is_at_least
 MODULES = {"reference": "reference", "numba": "cpu", "triton": "gpu"}
 _RUNTIMES = {"numba": "..cpu.kernel", "triton": "..gpu"}
 _FASTEST = {"cpu": "numba", "cuda": "triton"}
-# Its Triton, 3.4, takes tuples as arguments, and its bmm sums half precision into float32.
-_FIRST_WITH_TRITON = "2.8"
+# It comes with Triton 3.6. Earlier ones cannot compile the kernels' tuples.
+_FIRST_WITH_TRITON = "2.10"
 # Missing a key through os.environ raises and catches twice, which is a twentieth of a small call.
 _ENVIRONMENT = getattr(os.environ, "_data", os.environ)
 _SETTING = getattr(os.environ, "encodekey", str)("VISOPS_BACKEND")

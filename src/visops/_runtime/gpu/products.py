@@ -6,7 +6,6 @@ import triton.language as tl
 from torch import Tensor
 
 from ..recording import setting
-from ..torch_internals import allows_tf32
 from .launching import INTERPRETED, capability
 
 
@@ -23,7 +22,7 @@ def multiply_into(output: Tensor, left: Tensor, right: Tensor) -> Tensor:
 def matmul_precision(dtype: torch.dtype, device: torch.device) -> str:
     """The ``PRECISION`` of `dot` that follows ``torch.set_float32_matmul_precision``, as the peers' ``addmm`` does."""
     allowed = dtype == torch.float32 and torch.version.hip is None and capability(device) >= 80
-    return "tf32" if allowed and setting(allows_tf32) else "ieee"
+    return "tf32" if allowed and setting(lambda: torch.backends.cuda.matmul.fp32_precision) == "tf32" else "ieee"
 
 
 @triton.jit

@@ -90,7 +90,7 @@ class _Layer(NamedTuple):
         middle = dilation * (kernel - 1) // 2
         first = torch.arange(outputs, device=tap.device) * stride - padding + middle
         pixels = first[:, None] + (tap * dilation - middle).to(dtype) * self.offset_scale
-        # Offsets start at 0, on a pixel's centre. Rounding outwards gives them the slope that the extension takes there.
+        # Offsets start at 0, on a pixel's centre. Rounding outwards gives them the extension's slope there.
         return (pixels + 0.5) / side * (1 + 2 * torch.finfo(dtype).eps)
 
     def _checked(self, input: Tensor, offset: Tensor, mask: Tensor) -> tuple[torch.Size, tuple[int, int], int]:

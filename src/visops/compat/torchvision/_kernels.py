@@ -27,7 +27,7 @@ def install() -> None:
     """Run torchvision's own ``nms``, ``roi_align``, ``roi_pool`` and ``deform_conv2d`` on visops' CPU kernels.
 
     It holds for the whole process, backward passes and scripted models included, until `uninstall`. Other operators,
-    other devices, quantised tensors and any call that visops would refuse stay torchvision's. A second call does nothing.
+    other devices, quantised tensors and any call that visops would refuse stay torchvision's.
     """
     if _libraries:
         return
