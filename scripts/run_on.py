@@ -5,6 +5,7 @@
     python -m scripts.run_on 2.8 --platform windows -- -m visops check
 
 It needs micromamba, which supplies the Python, and Debian's `wine wine64` or `qemu-user-static` for another platform.
+There, and with --lean, it runs only the tests in tests/portable.txt.
 """
 
 import argparse
@@ -15,20 +16,21 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# What the operators' own tests need. Without the `test` extra, those of other libraries cannot run.
-LEAN = ["numba", "pytest", "pytest-xdist", "hypothesis", "pillow"]
+# What the portable tests need.
+LEAN = ["numba", "pytest", "pytest-xdist", "hypothesis"]
 # pip would read PyTorch's requirements as this machine's, and look for CUDA's libraries.
 TORCH_NEEDS = ["colorama", "filelock", "fsspec", "jinja2", "networkx", "setuptools", "sympy", "typing-extensions"]
 _QUIETLY = "--quiet", "--quiet", "--no-compile"
 
 
-def run(*command: object, **options: object) -> None:
-    subprocess.run([str(part) for part in command], check=True, **options)  # type: ignore[call-overload]
+def run(*command: object) -> None:
+    subprocess.run([str(part) for part in command], check=True)
 
 
 class Linux:
     subdir = "linux-64"
     runtime: tuple[str, ...] = ("pip",)
+    workers: tuple[str, ...] = ("-n", "auto")
 
     def __init__(self, folder: Path, python: str) -> None:
         self.folder, self.python = folder, python
@@ -63,6 +65,7 @@ class Emulated(Linux):
 
     wheel_tags: tuple[str, ...]
     packages: str
+    workers = ()
 
     def create(self, release: str, lean: bool) -> None:
         self._make_python()
@@ -83,7 +86,8 @@ class Windows(Emulated):
             "WINEPREFIX": str(self.folder / "wine"),
             "WINEPATH": f"Z:{self.folder};Z:{self.folder}/Library/bin",
             "WINEDEBUG": "-all",
-            "WINEDLLOVERRIDES": "ucrtbase=n,b;winedbg.exe=d",
+            # Wine's own C++ runtime corrupts the heap when an exception passes through Python.
+            "WINEDLLOVERRIDES": "ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b;winedbg.exe=d",
             "KMP_AFFINITY": "disabled",
         }
         # Under Wine, Python starts only if all its streams are pipes.
@@ -119,7 +123,7 @@ def main() -> None:
     parser.add_argument("--platform", choices=PLATFORMS, default="linux")
     parser.add_argument("--lean", action="store_true", help="conda-forge's small CPU build, without the test extra")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the environment here, for the next run")
-    parser.add_argument("arguments", nargs="*", help="for that Python, after `--` (default: -m pytest -n auto)")
+    parser.add_argument("arguments", nargs="*", help="for that Python, after `--` (default: the tests)")
     args = parser.parse_intermixed_args()
 
     with tempfile.TemporaryDirectory() as temporary:
@@ -130,8 +134,10 @@ def main() -> None:
             platform.create(args.torch, args.lean)
             complete.touch()
         platform.install_visops()
-        variables = os.environ | {"VISOPS_CACHE_DIR": str(folder / "kernels")}
-        raise SystemExit(platform.start(args.arguments or ["-m", "pytest", "-n", "auto"], variables))
+        variables = {"VISOPS_CACHE_DIR": str(folder / "kernels"), **os.environ}
+        has_everything = args.platform == "linux" and not args.lean
+        tests = ["-m", "pytest", *platform.workers, *([] if has_everything else ["@tests/portable.txt"])]
+        raise SystemExit(platform.start(args.arguments or tests, variables))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
+import importlib
+import os
 import re
+import subprocess
 import sys
 
 import numpy as np
@@ -7,12 +10,13 @@ import torch
 from PIL import Image
 
 import visops
-from visops._cli import examples, main
+from visops._cli import check, examples, main
 from visops._cli.demo import photo
 from visops._families import FAMILIES
+from visops._runtime.dispatch.operator import OPERATORS
 
 from .processes import python, script
-from .tiers import slow
+from .tiers import quick_on, slow
 
 # Dark on the left and bright on the right, so that a turn or a flip shows.
 GREY = np.tile(np.linspace(0, 255, 48).round().astype(np.uint8), (32, 1))
@@ -83,6 +87,10 @@ def test_an_exif_rotation_is_applied(tmp_path):
         (["demo", "whole.png", "--out", "linked.png"], "--out must not be the photo itself"),
         (["demo", "--out", "folder.png"], "--out must be a file that can be written"),
         (["warmup", "unknown"], "a family must be one of .*roi_align.* got 'unknown'"),
+        (["check", "unknown"], "a family must be one of .*roi_align.* got 'unknown'"),
+        (["check", "--device", "cuda:99"], "the device 'cuda:99' cannot be used"),
+        (["check", "--device", "meta"], "the device 'meta' cannot be used"),
+        (["check", "--device", "abacus"], "the device 'abacus' cannot be used"),
         (["warmup"], "cannot be used .* set VISOPS_CACHE_DIR"),
     ],
 )
@@ -108,7 +116,8 @@ def test_the_demo_names_its_extra(monkeypatch):
 def test_info(tmp_path):
     printed = python("-m", "visops", "info", VISOPS_CACHE_DIR=tmp_path, OMP_NUM_THREADS=1)
     rows = {line[:20].strip(): line[20:] for line in printed.splitlines()}
-    assert (rows["visops"], rows["torch"], rows["threads"]) == (visops.__version__, torch.__version__, "1")
+    assert (rows["visops"], rows["torch"]) == (visops.__version__, torch.__version__)
+    assert rows["threads"].startswith("1, which kernels reach through")
     assert re.search(r"(128|256|512)-bit vectors", rows["processor"])
     assert rows["kernel cache"].startswith(f"{tmp_path} (0 kernels")
     assert rows["numba back end"].startswith("ready")
@@ -125,6 +134,57 @@ def test_info_says_when_numba_compiles_nothing():
     assert re.search(
         "numba back end +unavailable: NUMBA_DISABLE_JIT", python("-m", "visops", "info", NUMBA_DISABLE_JIT=1)
     )
+
+
+@slow
+@pytest.mark.parametrize("buffering", ["", "1"], ids=["buffered", "unbuffered"])
+def test_a_reader_may_leave_early(buffering):
+    command, variables = [sys.executable, "-m", "visops", "info"], os.environ | {"PYTHONUNBUFFERED": buffering}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=variables) as process:
+        process.stdout.close()
+        assert b"BrokenPipeError" not in process.stderr.read()
+    assert process.returncode == 141
+
+
+def _rows(capsys):
+    return {cells[0]: cells[1:] for cells in map(str.split, capsys.readouterr().out.splitlines()[2:-1])}
+
+
+@slow
+@quick_on("dtype", examples.DTYPES)
+def test_check_passes_every_public_function(dtype, capsys):
+    main(["check", "--dtype", dtype, "--device", "cpu"])
+    rows = _rows(capsys)
+    assert rows.keys() == {name for name in visops.__all__ if name.islower()} - {"backend"}
+    assert {name: cells[1] for name, cells in rows.items() if cells[1] != "numba"}.keys() < FAMILIES.keys()
+    assert all(cells[-1] == "ok" and float(cells[2]) <= check.TOLERANCES[dtype] for cells in rows.values())
+
+
+@pytest.mark.parametrize(
+    ("function", "fault", "verdict"),
+    [
+        ("tin_shift", lambda call: call.output.mul_(1.001), "MISMATCH:"),
+        ("tin_shift", lambda call: call.output[0, 0, 0, :1].fill_(torch.nan), "MISMATCH:"),
+        ("tin_shift_blend_backward_shift", lambda call: call.output[-1, -1].mul_(2), "MISMATCH:"),
+        ("tin_shift", lambda call: 1 / 0, "FAILED:"),
+    ],
+    ids=["scaled", "nan", "gradient", "raises"],
+)
+def test_check_finds_a_faulty_kernel_and_goes_on(function, fault, verdict, monkeypatch, capsys):
+    kernels = importlib.import_module("visops._ops.tin_shift.cpu")
+    sound = getattr(kernels, function)
+
+    def faulty(call):
+        sound(call)
+        fault(call)
+
+    monkeypatch.setattr(kernels, function, faulty)
+    monkeypatch.setattr(OPERATORS[function].implementations, "_fillers", {})
+    with pytest.raises(SystemExit) as ending:
+        main(["check", "tin_shift", "psa_mask", "--device", "cpu"])
+    rows = _rows(capsys)
+    assert ending.value.code == 1 and list(rows) == ["tin_shift", "psa_mask"]
+    assert rows["tin_shift"][4] == verdict and rows["psa_mask"][4] == "ok"
 
 
 @slow

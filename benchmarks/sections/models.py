@@ -1,24 +1,25 @@
-"""Whole models with torchvision's operators and with ours. Both sides share one set of random weights."""
+"""Whole models as they come, and on our kernels. Both sides share one set of random weights."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from statistics import median
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
 import torchvision
 from torch import Tensor, nn
 
-from visops.compat import torchvision as ours
+from visops.compat.torchvision import install, uninstall
+from visops.compat.transformers import patch
 
 from ..measure import Effort, check_agreement, interleaved
 from ..pooling import random_rois
 from ..report import Record, number, with_spread
 from ..workload import Options
 
-HEADER = ["Model", "Work", "torchvision's operators, s", "Ours, s", "Ratio"]
+HEADER = ["Model", "Work", "As it comes, s", "On visops, s", "Ratio"]
 
 
 class Model(NamedTuple):
@@ -35,7 +36,13 @@ def rows(record: Record) -> Iterator[list[str]]:
 
 
 def measure(options: Options) -> Iterator[Record]:
-    for name, build in (("Mask R-CNN R50-FPN, 800x1344", _mask_rcnn), ("DCNv2 ResNet-50, 400x672", _dcn_resnet)):
+    builders = {
+        "Mask R-CNN R50-FPN, 800x1344": _mask_rcnn,
+        "DCNv2 ResNet-50, 400x672": _dcn_resnet,
+        "Deformable DETR R50, 800x1344": _deformable_detr,
+        "Mask2Former R50, 512x512": _mask2former,
+    }
+    for name, build in builders.items():
         if not options.selects(name):
             continue
         torch.manual_seed(0)
@@ -67,6 +74,15 @@ def _train(model: Model, operators: Callable[[], AbstractContextManager[Any]]) -
     return losses.detach()
 
 
+@contextmanager
+def _installed() -> Iterator[None]:
+    install()
+    try:
+        yield
+    finally:
+        uninstall()
+
+
 def _mask_rcnn(options: Options) -> Model:
     size = options.size(800, 64), options.size(1344, 64)
     few = {"rpn_post_nms_top_n_test": 8, "box_batch_size_per_image": 8} if options.tiny else {}
@@ -79,23 +95,11 @@ def _mask_rcnn(options: Options) -> Model:
     boxes = random_rois(options.size(8, 1), 1, size, (32, 400))[:, 1:]
     masks = (torch.rand(len(boxes), *size) < 0.5).byte()
     target = {"boxes": boxes, "labels": torch.ones(len(boxes), dtype=torch.int64), "masks": masks}
-    levels = ["0", "1", "2", "3"]
-
-    @contextmanager
-    def on_visops() -> Iterator[None]:
-        poolers = {"box_roi_pool": ours.MultiScaleRoIAlign(levels, 7, 2)}
-        poolers["mask_roi_pool"] = ours.MultiScaleRoIAlign(levels, 14, 2)
-        with (
-            patch.dict(network.roi_heads._modules, poolers),
-            patch("torchvision.ops.boxes.batched_nms", ours.batched_nms),
-            patch("torchvision.models.detection.roi_heads.roi_align", ours.roi_align),
-        ):
-            yield
 
     def losses() -> Tensor:
         return torch.stack(list(network([image], [target]).values()))
 
-    return Model(network, lambda: network([image])[0]["scores"], losses, on_visops)
+    return Model(network, lambda: network([image])[0]["scores"], losses, _installed)
 
 
 class _Deformable(nn.Module):
@@ -116,10 +120,44 @@ def _dcn_resnet(options: Options) -> Model:
         # At full strength, thirteen random deformable layers magnify rounding until no two runs compare.
         nn.init.constant_(block.bn3.weight, 0.1)
     image, label = torch.randn(1, 3, options.size(400, 96), options.size(672, 96)), torch.tensor([0])
-    on_visops = partial(patch, "torchvision.ops.deform_conv2d", ours.deform_conv2d)
-    with on_visops():
+    with _installed():
         _calibrate(network, image)
-    return Model(network, lambda: network(image), lambda: nn.functional.cross_entropy(network(image), label), on_visops)
+    return Model(
+        network, lambda: network(image), lambda: nn.functional.cross_entropy(network(image), label), _installed
+    )
+
+
+def _deformable_detr(options: Options) -> Model:
+    return _from_transformers("DeformableDetrForObjectDetection", "logits", [2, 3, 4], (800, 1344), options)
+
+
+def _mask2former(options: Options) -> Model:
+    name = "Mask2FormerForUniversalSegmentation"
+    return _from_transformers(name, "masks_queries_logits", [1, 2, 3, 4], (512, 512), options)
+
+
+def _from_transformers(name: str, output: str, stages: list[int], size: tuple[int, int], options: Options) -> Model:
+    import transformers
+
+    kind, few = getattr(transformers, name), {"encoder_layers": 1, "decoder_layers": 2} if options.tiny else {}
+    backbone = transformers.ResNetConfig(out_indices=stages, **{"depths": [1] * 4} if options.tiny else {})
+    plain = kind(kind.config_class(backbone_config=backbone, **few))
+    image = torch.randn(1, 3, *(options.size(side, 64) for side in size))
+    _calibrate(plain, image)
+    patched = copy.deepcopy(plain, {id(parameter): parameter for parameter in plain.parameters()})
+    patch(patched)
+    running = [plain]
+
+    @contextmanager
+    def on_visops() -> Iterator[None]:
+        running.append(patched)
+        yield
+        running.pop()
+
+    def predict() -> Tensor:
+        return running[-1](image)[output]
+
+    return Model(nn.ModuleList([plain, patched]), predict, lambda: predict().square().mean(), on_visops)
 
 
 def _norms(network: nn.Module) -> list[nn.BatchNorm2d]:

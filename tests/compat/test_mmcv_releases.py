@@ -8,6 +8,7 @@ import pytest
 
 from ..processes import python, script
 from ..tiers import slow
+from .recipes import assert_runs_on_visops
 
 pytestmark = slow
 
@@ -64,3 +65,9 @@ def test_nothing_is_touched_beside_a_compiled_extension(release, tmp_path):
     """
     assert script(source, PYTHONPATH=tmp_path).split() == ["False"] * 3
     assert script(source).split() == ["True"] * 3
+
+
+def test_mmdetection_2_trains_resumes_and_predicts(release, tmp_path):
+    options = "--quiet", "--no-deps", "--no-compile", "--target", tmp_path / "packages"
+    python("-m", "pip", "install", *options, "mmdet==2.28.2")
+    assert_runs_on_visops("mmdet2.py", tmp_path, release("1.7.2"), tmp_path / "packages")

@@ -1,20 +1,19 @@
 """MMDetection's shipped configs, with random weights, on mmcv-lite and visops."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
 from mmdet.models.roi_heads.roi_extractors import SingleRoIExtractor
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
-from PIL import Image, ImageDraw
 
 import visops
+from examples import toy_coco
 from scripts import tiny_detector
 
 from ..contract.cases import assert_close, random_rois
 from ..tiers import slow
+from .recipes import assert_runs_on_visops
 
 pytestmark = slow
 
@@ -92,23 +91,6 @@ def test_multilevel_roi_align_equals_single_roi_extractor(backend, device):
         assert_close(got, want)
 
 
-def _write_coco_set(folder, count=8, side=96):
-    """Red and blue rectangles on grey."""
-    generator, images, annotations = np.random.default_rng(0), [], []
-    for number in range(count):
-        x, y, width, height = (*generator.integers(4, 30, 2).tolist(), *generator.integers(36, 60, 2).tolist())
-        picture = Image.new("RGB", (side, side), "grey")
-        ImageDraw.Draw(picture).rectangle([x, y, x + width, y + height], ("red", "blue")[number % 2])
-        picture.save(folder / f"{number}.png")
-        images.append({"id": number, "file_name": f"{number}.png", "width": side, "height": side})
-        box = {"bbox": [x, y, width, height], "area": width * height, "iscrowd": 0}
-        annotations.append({"id": number + 1, "image_id": number, "category_id": number % 2, **box})
-    categories = [{"id": 0, "name": "person"}, {"id": 1, "name": "bicycle"}]
-    (folder / "set.json").write_text(
-        json.dumps({"images": images, "annotations": annotations, "categories": categories})
-    )
-
-
 class _Losses(Hook):
     def __init__(self):
         self.values = []
@@ -118,10 +100,12 @@ class _Losses(Hook):
 
 
 def test_faster_rcnn_trains_through_the_runner(tmp_path, entered):
-    _write_coco_set(tmp_path)
+    toy_coco.write(tmp_path)
     config = tiny_detector.load("faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py")
     dataset = config.train_dataloader.dataset
-    dataset.update(data_root=str(tmp_path), ann_file="set.json", data_prefix={"img": ""})
+    dataset.update(
+        data_root=str(tmp_path), ann_file="set.json", data_prefix={"img": ""}, metainfo={"classes": toy_coco.CLASSES}
+    )
     dataset.pipeline = [step for step in dataset.pipeline if step.type != "Resize"]
     config.merge_from_dict(
         {
@@ -144,3 +128,7 @@ def test_faster_rcnn_trains_through_the_runner(tmp_path, entered):
     assert len(losses.values) == 16
     assert np.mean(losses.values[-4:]) < 0.75 * np.mean(losses.values[:4]), losses.values
     assert entered == TWO_STAGE
+
+
+def test_the_example_trains_resumes_and_predicts(tmp_path):
+    assert_runs_on_visops("mmdet3.py", tmp_path)

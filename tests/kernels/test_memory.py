@@ -1,10 +1,13 @@
 """Views, loads, stores and copies, at each vector width."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
+from llvmlite import ir
 
-from visops._runtime.cpu import target
+from visops._runtime.cpu import access, target
 from visops._runtime.cpu.language import (
     at,
     clear,
@@ -64,12 +67,25 @@ def _convert(task, to, source, lanes):
 
 
 @each_width
+@pytest.mark.skipif(os.name != "posix", reason="the fences need mprotect")
 def test_lanes_beyond_a_limit_are_not_touched(width):
     """A stray access kills the process."""
     fences = Fences(at_end=True)
     source, to = fences.around(torch.arange(37.0)), fences.around(torch.zeros(37, dtype=torch.float16))
     _convert(1, to, source, lanes_of(torch.float32, lane_count(width, np.float32)))
     assert to.tolist() == source.tolist()
+
+
+@pytest.mark.parametrize(("register_bytes", "has_masks"), [(16, False), (64, True)], ids=["neon", "avx512"])
+def test_only_a_processor_with_masks_gets_masked_accesses(register_bytes, has_masks, monkeypatch):
+    monkeypatch.setattr(target, "REGISTER_BYTES", register_bytes)
+    module = ir.Module()
+    function = ir.Function(
+        module, ir.FunctionType(ir.VoidType(), [ir.FloatType().as_pointer(), ir.IntType(64)]), "move"
+    )
+    builder, (address, limit) = ir.IRBuilder(function.append_basic_block()), function.args
+    access.store_first(builder, address, access.load_first(builder, address, 16, 32, limit), 32, limit)
+    assert ("llvm.masked" in str(module)) == has_masks
 
 
 def _assert_same_floats(got, want):

@@ -5,6 +5,7 @@ import pytest
 from ..processes import python
 
 QUICK = "(test_halves and 16_bytes and torch.float16) or (test_floats and 16_bytes) or (test_matmul and float32)"
+QUICK += " or limit"
 
 
 @pytest.mark.parametrize("chosen", [QUICK, pytest.param("test", marks=pytest.mark.full)], ids=["some", "all"])

@@ -112,6 +112,8 @@ def test_kernels_run_without_a_writable_folder(tmp_path):
 @pytest.fixture
 def loose_folder(tmp_path, monkeypatch):
     """The place of a new cache, in a process whose umask hides nothing."""
+    if os.name != "posix":
+        pytest.skip("access lists decide here")
     monkeypatch.setenv("VISOPS_CACHE_DIR", str(tmp_path / "cache"))
     usual = os.umask(0)
     yield tmp_path / "cache"

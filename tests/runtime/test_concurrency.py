@@ -1,6 +1,7 @@
 """CPU kernels beside other threads and processes."""
 
 import gc
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -30,6 +31,7 @@ def test_calls_from_several_python_threads():
         torch.testing.assert_close(list(threads.map(run, jobs)), list(map(run, jobs)), rtol=0, atol=0)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
 def test_forked_workers_after_the_parent_has_used_its_threads():
     jobs, run = _jobs(4), _pool_and_differentiate
     # Triton's interpreter leaves earlier tests' huge tensors in cycles, and Linux will not fork so much memory.

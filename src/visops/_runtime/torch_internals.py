@@ -161,6 +161,11 @@ def redispatch_to_device(overload: Any, keys: Any, args: Sequence[Any]) -> Any:
     return overload.redispatch(keys.remove(_C.DispatchKey.BackendSelect), *args)
 
 
+def unrecorded(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose own PyTorch calls autograd ignores, when `redispatch_below_autograd` reaches it."""
+    return torch.no_grad()(kernel) if _below_autograd is contextlib.nullcontext else kernel
+
+
 @contextlib.contextmanager
 def autograd_restored() -> Iterator[None]:
     """Record a graph inside an operator's kernel, where the dispatcher and any mode have turned autograd off."""

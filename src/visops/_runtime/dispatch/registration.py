@@ -35,7 +35,7 @@ def register(
     def batched(info: Any, batch_dims: Sequence[Any], *args: Any) -> Any:
         return batched_call(schema, overload, folds, info.batch_size, batch_dims, args)
 
-    _LIBRARY.impl(schema.name, untraced(run), "CompositeExplicitAutograd")
+    _LIBRARY.impl(schema.name, untraced(torch_internals.unrecorded(run)), "CompositeExplicitAutograd")
     _LIBRARY.impl(schema.name, untraced(record), "Autograd", with_keyset=True)
     torch.library.register_fake(overload, fake, lib=_LIBRARY)
     torch.library.register_vmap(overload, batched, lib=_LIBRARY)
