@@ -32,6 +32,7 @@ nav:
   - compat.md
   - pytorch.md
   - gpu.md
+  - platforms.md
   - commands.md
   - benchmarks.md
   - architecture.md

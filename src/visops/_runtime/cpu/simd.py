@@ -147,7 +147,7 @@ def _load(pointer: PointerType, lanes: LanesType, limit: types.Integer | None = 
 
 @primitive(_load)
 def load(pointer: Pointer[Element], lanes: Lanes, limit: int = ...) -> Vector:
-    """Consecutive elements, converted. With `limit`, lanes from there on are 0 and unread: slower before AVX-512."""
+    """Consecutive elements, converted. With `limit`, lanes from there on are 0 and unread."""
 
 
 def _store(pointer: PointerType, vector: VectorType, limit: types.Integer | None = None) -> Emitted:
