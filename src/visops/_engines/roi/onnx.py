@@ -23,9 +23,10 @@ def scale_boxes(features: Tensor, rois: Tensor, spatial_scale: float, end_offset
     rois = rois.to(geometry_dtype(features, rois))
     # A graph cannot raise, so an image out of range is treated like a NaN coordinate, as on a GPU.
     valid = (rois.abs() < torch.inf).all(dim=1) & (rois[:, 0] > -1) & (rois[:, 0] < features.shape[0])
+    column = torch.arange(5, device=rois.device)
     if end_offset:
-        rois = rois + rois.new_tensor([0, 0, 0, end_offset, end_offset])
-    scales = torch.tensor([1] + 4 * [spatial_scale], dtype=torch.float32, device=rois.device)
+        rois = rois + (column >= 3) * end_offset
+    scales = rois.new_full((5,), spatial_scale, dtype=torch.float32).where(column > 0, 1)
     return (rois * scales).where(valid[:, None], 0).clamp(-COORDINATE_LIMIT, COORDINATE_LIMIT), valid
 
 

@@ -26,7 +26,7 @@ def ms_deform_attn(call: Call) -> Tensor:
 def _level(planes: Tensor, shape: Tensor, start: Tensor) -> Tensor:
     """A level's ``(B * heads, D, H, W)`` map. The runtime raises if it ends beyond the planes."""
     count, leading = shape[:1] * shape[1:], planes.shape[:2]
-    bounds = start, start + count, start.new_tensor([2])
+    bounds = start, start + count, start.new_full((1,), 2)
     run = node("Slice", planes, *bounds, dtype=planes.dtype, shape=(*leading, size_from(count)))
     # To Reshape, 0 means the size that the dimension has.
     sizes = torch.cat([shape.new_zeros(2), shape])

@@ -2,7 +2,8 @@
 
 Such a module holds, for each forward operator that needs a form of its own, a function of the same name that returns
 a `Call`'s outputs. The exporter traces it, or else the `definition`. So either is plain PyTorch that never reads a
-tensor's values and never branches on a dynamic size.
+tensor's values and never branches on a dynamic size. It makes no tensor from a list either, which PyTorch 2.11 loses
+when it converts an exported program.
 """
 
 import sys
