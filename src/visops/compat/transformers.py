@@ -42,22 +42,23 @@ def patch(model: nn.Module) -> int:
 def _patch_layer(layer: nn.Module) -> bool:
     stored = {name: ours for name, value in vars(layer).items() if (ours := _replacement(value))}
     vars(layer).update(stored)
+    kind: type = type(layer)
     # A forward that was set on the layer itself, as by accelerate's hooks, would hide that of a new class.
-    if "forward" not in vars(layer) and (patched := _patched_class(type(layer))):
+    if "forward" not in vars(layer) and (patched := _patched_class(kind)):
         layer.__class__ = patched
         return True
     return bool(stored)
 
 
 @functools.cache
-def _patched_class(original: type[nn.Module]) -> type[nn.Module] | None:
+def _patched_class(original: Any) -> type[nn.Module] | None:
     forward = _replacement(original.forward) or _calling_ours(original.forward)
-    members = {"forward": forward, "__module__": original.__module__}
+    members: dict[str, Any] = {"forward": forward, "__module__": original.__module__}
     members["__reduce_ex__"] = lambda layer, protocol: (_new_layer, (original,), layer.__getstate__())
     return type(original.__name__, (original,), members) if forward else None
 
 
-def _new_layer(original: type[nn.Module]) -> nn.Module:
+def _new_layer(original: type) -> nn.Module:
     """Pickles name this, since a patched class cannot be imported."""
     return object.__new__(_patched_class(original) or original)
 

@@ -74,9 +74,10 @@ def _intel_openmp() -> Pool:
     return lambda *job: fork(_NOWHERE, 1, member, _Job(*job, number))
 
 
-def _member(name: str) -> tuple[int, int | None]:
+def _member(name: str) -> tuple[int, int]:
     """The addresses of a function of `_MEMBER`, and of the one that numbers OpenMP's threads."""
     number = ctypes.cast(ctypes.CDLL(OPENMP_PATH).omp_get_thread_num, ctypes.c_void_p).value
+    assert number
     return target.load(target.machine().emit_object(llvm.parse_assembly(_MEMBER)), name), number
 
 

@@ -98,7 +98,7 @@ class _Layer(NamedTuple):
         for name, tensor in (("input", input), ("offset", offset), ("mask", mask)):
             check_tensor(_NAME, name, tensor)
             check_float(_NAME, name, tensor)
-        kernel, stride, padding, dilation = (self[first : first + 2] for first in range(0, 8, 2))
+        kernel, stride, padding, dilation = self[0:2], self[2:4], self[4:6], self[6:8]
         if min(self.group, self.group_channels) < 1:
             raise ValueError(f"{_NAME}: group and group_channels must be positive, got {self[8:10]}")
         if self.remove_center and (kernel[0] * kernel[1] % 2 == 0 or kernel == (1, 1)):
