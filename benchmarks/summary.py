@@ -13,15 +13,20 @@ _SHORT_MS = 0.1
 
 def tables(results: Results) -> dict[str, str]:
     records = {name: section["records"] for name, section in results.items()}
-    machines = " ".join(dict.fromkeys(section["machine"] for section in results.values()))
     return {
-        "summary": f"{_summary(records['operators'])}\n\n{machines}",
+        "summary": f"{_summary(records['operators'])}\n\n{_machines(results)}",
         "models": table(models.HEADER, [row for record in records["models"] for row in models.rows(record)]),
         "missed": table(["Workload", "Layout", "Measured", "Target", "Over the floor"], _missed(records)),
         "sweep": _sweep(records["sweep"]),
         "startup": _startup(records["startup"]),
         "parts": _parts(records["parts"]),
     }
+
+
+def _machines(results: Results) -> str:
+    usual = results["operators"]["machine"]
+    others = [f"For the {name}: {each['machine']}" for name, each in results.items() if each["machine"] != usual]
+    return "\n".join([usual, *others])
 
 
 def headline(results: Results) -> str:
