@@ -41,8 +41,8 @@ class Linux:
             self._pip(*LEAN)
         else:
             self._make_python()
-            # Triton's interpreter needs that NumPy up to 3.6.
-            self._pip(*_pins(release), "numpy<2.4", f"{ROOT}[test]")
+            # Triton's interpreter needs that NumPy up to 3.6, and the newest transformers needs PyTorch 2.6.
+            self._pip(*_pins(release), "numpy<2.4", *["transformers<5"] * (release == "2.5"), f"{ROOT}[test]")
 
     def install_visops(self) -> None:
         self._pip("--no-deps", "--force-reinstall", ROOT)

@@ -40,7 +40,9 @@ def _build(name):
     else:
         sizes = {"embedding_size": 8, "hidden_sizes": [8, 16, 24, 32], "depths": [1] * 4}
         backbone = transformers.ResNetConfig(**sizes, out_indices=stages)
-    model = kind(kind.config_class(backbone_config=backbone, **copy.deepcopy(settings))).eval()
+    # transformers 4 would fetch a backbone for Deformable DETR.
+    offline = {"backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
+    model = kind(kind.config_class(backbone_config=backbone, **offline, **copy.deepcopy(settings))).eval()
     # A new model samples on the pixels' centres, where the slope is not defined, and some of its heads are zero.
     with torch.no_grad():
         for parameter in model.parameters():

@@ -56,7 +56,7 @@ class Program(torch.nn.Module):
         self.eval()
 
     def forward(self, inputs):
-        return [_tensors(call(**values)) for call, values in zip(self.calls, inputs, strict=True)]
+        return [_tensors(call(**inputs[index])) for index, call in enumerate(self.calls)]
 
 
 def _tensors(result):

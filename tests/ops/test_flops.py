@@ -6,6 +6,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import visops
 
+from ..tiers import since
+
 
 def _flops(mask, device="cpu", backward=True):
     layer = visops.MaskedConv2d(4, 6, 3, stride=2, padding=1, device=device)
@@ -17,7 +19,7 @@ def _flops(mask, device="cpu", backward=True):
     return counter.get_total_flops()
 
 
-@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize("backward", [pytest.param(False, marks=since("2.8", "inference may count nothing")), True])
 def test_the_count_is_in_proportion_to_the_mask(backward):
     dense = _flops(None, backward=backward)
     assert dense > 0

@@ -141,8 +141,8 @@ def nms_match(dets: Array, iou_threshold: float) -> list[Array]:
     if rows.shape == (0,):
         return []
     indices, sizes = op.nms_match(rows, threshold)
-    _check_loop("nms_match", "groups", sizes)
     (sizes,) = trim("nms_match", sizes.count_nonzero(), sizes)
+    _check_loop("nms_match", "groups", sizes)
     return [_like(dets, group) for group in indices.split(sizes.tolist())]
 
 
