@@ -24,6 +24,8 @@ CONFIG = ".mim/configs/recognition/tin/tin_imagenet-pretrained-r50_8xb6-1x1x8-40
 def test_tin_agrees_between_back_ends(monkeypatch, entered):
     # mmaction2's wheel imports this module, and lacks it.
     monkeypatch.setitem(sys.modules, "mmaction.models.localizers.drn.drn", SimpleNamespace(DRN=None))
+    # Its multimodal models import names that transformers 5 lacks.
+    monkeypatch.setattr("mmaction.utils.dependency.WITH_MULTIMODAL", False)
     register_all_modules()
     config = Config.fromfile(Path(mmaction.__file__).parent / CONFIG)
     config.model.backbone.update(pretrained=None, pretrained2d=False)
