@@ -38,4 +38,6 @@ def _samples_on_map(axis: Axis, sampling_ratio: int) -> tuple[Band, Tensor]:
     places = (kept.long().cumsum(0) - 1).where(needed, sampling.NOTHING).view_as(exists)
     index = kept.nonzero()[:, 0]
     pixels, weights = torch.stack([below, above], dim=1), torch.stack([1 - fraction, fraction], dim=1)
-    return Band(pixels[index][None], weights[index][None]), places.where(exists, places[:, 0, None])
+    # Indexing would add a check of the size, which PyTorch 2.10 cannot translate.
+    firsts = places.gather(1, torch.zeros_like(places))
+    return Band(pixels[index][None], weights[index][None]), places.where(exists, firsts)
