@@ -139,3 +139,8 @@ def test_bad_arguments(input, shift, error, message):
 
 def test_the_module_has_mmcvs_repr():
     assert repr(visops.TINShift()) == "TINShift()"
+
+
+def test_float64_clips_keep_their_precision_under_a_float32_shift(backend, device):
+    clips, shift = torch.randn(1, 3, 2, 5, dtype=torch.float64, device=device), torch.tensor([[-0.01]], device=device)
+    assert_close(visops.tin_shift(clips, shift), visops.tin_shift(clips, shift.double()))

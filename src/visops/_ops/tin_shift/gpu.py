@@ -80,7 +80,7 @@ def _shift(
 @gpu.kernel
 def _blend(output: tl.tuple, input: tl.tuple, shift: tl.tuple, sizes: tl.tuple, CHANNELS: tl.constexpr) -> None:
     tile = _program_tile(sizes, CHANNELS)
-    steps, fraction = _split_shift(shift, tile)
+    steps, fraction = _split_shift(shift, input, tile)
     near = gpu.load(*_earlier(input, tile, steps))
     fraction = tl.full(near.shape, fraction.to(near.dtype), near.dtype)
     sources, exists = _earlier(input, tile, steps + 1)
@@ -94,7 +94,7 @@ def _shift_gradient(
     grad_output: tl.tuple, input: tl.tuple, shift: tl.tuple, sizes: tl.tuple, parts: tl.tensor, CHANNELS: tl.constexpr
 ) -> None:
     tile = _program_tile(sizes, CHANNELS)
-    steps, fraction = _split_shift(shift, tile)
+    steps, fraction = _split_shift(shift, input, tile)
     slope = gpu.load(*_earlier(input, tile, steps + 1)) - gpu.load(*_earlier(input, tile, steps))
     total = tl.sum(slope * gpu.load(*_earlier(grad_output, tile, 0)))
     tl.store(parts + tl.program_id(0), tl.where(fraction == fraction, total, 0.0))
@@ -132,10 +132,12 @@ def _read_shift(shift: tl.tuple, tile: _Tile) -> tl.tensor:
 
 
 @triton.jit
-def _split_shift(shift: tl.tuple, tile: _Tile) -> tuple[tl.tensor, tl.tensor]:
+def _split_shift(shift: tl.tuple, clips: tl.tuple, tile: _Tile) -> tuple[tl.tensor, tl.tensor]:
     """A floating-point shift as whole frames and a fraction, which is NaN if the shift is."""
     amount = _read_shift(shift, tile)
-    if amount.dtype != tl.float64:
+    if clips[0].dtype.element_ty == tl.float64:
+        amount = amount.to(tl.float64)
+    elif amount.dtype != tl.float64:
         amount = amount.to(tl.float32)
     limit = tile.frames.to(amount.dtype)
     bounded = tl.minimum(tl.maximum(tl.where(amount == amount, amount, 0.0), -limit - 1), limit)

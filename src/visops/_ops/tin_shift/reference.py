@@ -18,7 +18,8 @@ def tin_shift(input: Tensor, shift: Tensor, reverse: bool) -> Tensor:
 @definition(*_AXES, growth=lambda call: 8)
 def tin_shift_blend(input: Tensor, shift: Tensor) -> Tensor:
     input, frames = input.contiguous(), input.shape[1]
-    bounded = shift.to(sum_dtype(shift.dtype)).where(~shift.isnan(), 0).clamp(-frames - 1, frames)
+    real = torch.float64 if input.dtype == torch.float64 else sum_dtype(shift.dtype)
+    bounded = shift.to(real).where(~shift.isnan(), 0).clamp(-frames - 1, frames)
     steps = bounded.floor().long()
     fraction = (bounded - steps).to(sum_dtype(input.dtype)).where(~shift.isnan(), torch.nan)[:, None, :, None, None]
     near, far = _shifted(input, steps), _shifted(input, steps + 1)
