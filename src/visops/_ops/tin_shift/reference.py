@@ -1,6 +1,7 @@
 import torch
 from torch import Tensor
 
+from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.dispatch.definitions import definition
 from ..._runtime.memory import sum_dtype
 
@@ -18,8 +19,7 @@ def tin_shift(input: Tensor, shift: Tensor, reverse: bool) -> Tensor:
 @definition(*_AXES, growth=lambda call: 8)
 def tin_shift_blend(input: Tensor, shift: Tensor) -> Tensor:
     input, frames = input.contiguous(), input.shape[1]
-    real = torch.float64 if input.dtype == torch.float64 else sum_dtype(shift.dtype)
-    bounded = shift.to(real).where(~shift.isnan(), 0).clamp(-frames - 1, frames)
+    bounded = shift.to(geometry_dtype(input, shift)).where(~shift.isnan(), 0).clamp(-frames - 1, frames)
     steps = bounded.floor().long()
     fraction = (bounded - steps).to(sum_dtype(input.dtype)).where(~shift.isnan(), torch.nan)[:, None, :, None, None]
     near, far = _shifted(input, steps), _shifted(input, steps + 1)
