@@ -1,6 +1,9 @@
 """Fast PyTorch vision operators: SIMD kernels through Numba on the CPU, Triton on the GPU."""
 
+from ._ops.bezier_align.api import BezierAlign, bezier_align
 from ._ops.border_align.api import BorderAlign, border_align
+from ._ops.carafe.api import CARAFE, CARAFENaive, CARAFEPack, carafe, carafe_naive
+from ._ops.correlation.api import Correlation, correlation
 from ._ops.deform_conv2d.api import (
     DeformConv2d,
     DeformConv2dPack,
@@ -9,6 +12,7 @@ from ._ops.deform_conv2d.api import (
     deform_conv2d,
     modulated_deform_conv2d,
 )
+from ._ops.deform_roi_pool.api import DeformRoIPool, DeformRoIPoolPack, ModulatedDeformRoIPoolPack, deform_roi_pool
 from ._ops.masked_conv2d.api import MaskedConv2d, masked_conv2d
 from ._ops.ms_deform_attn.api import MultiScaleDeformableAttention, ms_deform_attn
 from ._ops.multilevel_roi_align.api import MultiLevelRoIAlign, multilevel_roi_align
@@ -24,12 +28,20 @@ from ._runtime.publishing import publish as _publish
 
 __version__ = "0.2.0"
 __all__ = [
+    "CARAFE",
+    "BezierAlign",
     "BorderAlign",
+    "CARAFENaive",
+    "CARAFEPack",
+    "Correlation",
     "DeformConv2d",
     "DeformConv2dPack",
+    "DeformRoIPool",
+    "DeformRoIPoolPack",
     "MaskedConv2d",
     "ModulatedDeformConv2d",
     "ModulatedDeformConv2dPack",
+    "ModulatedDeformRoIPoolPack",
     "MultiLevelRoIAlign",
     "MultiScaleDeformableAttention",
     "PSAMask",
@@ -40,8 +52,13 @@ __all__ = [
     "TINShift",
     "backend",
     "batched_nms",
+    "bezier_align",
     "border_align",
+    "carafe",
+    "carafe_naive",
+    "correlation",
     "deform_conv2d",
+    "deform_roi_pool",
     "masked_conv2d",
     "modulated_deform_conv2d",
     "ms_deform_attn",

@@ -28,6 +28,8 @@ def _through_mmcv(recording):
 
     @functools.wraps(recording.call)
     def call(**inputs):
+        if recording.is_module:
+            return recording.call(library=ops, **inputs)
         bound = inspect.signature(recording.call).bind(**inputs)
         bound.apply_defaults()
         return (merged("WRAPPERS", "compat").get(recording.file) or getattr(ops, recording.file))(*bound.args)

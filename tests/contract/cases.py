@@ -3,11 +3,14 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from inspect import Parameter, Signature
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
+
+import visops
 
 VECTORS = Path(__file__).parents[1] / "vectors"
 DTYPES = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
@@ -68,7 +71,19 @@ class Recording:
     outputs: tuple[str, ...] = ("output",)
     gradients: dict[str, str] = field(default_factory=dict)  # An input's name, and its recorded gradient's.
     exact: tuple[str, ...] = ()
+    is_module: bool = False
     family: str = ""
+
+
+def recorded_module(file, *inputs):
+    """The `Recording` of a class, whose arguments are these. `library` has the class."""
+
+    def call(init, library=visops, state=None, **values):
+        module = getattr(library, file)(**init).to(values[inputs[0]].device)
+        return torch.func.functional_call(module, state or {}, tuple(values[name] for name in inputs), strict=True)
+
+    call.__signature__ = Signature([Parameter(name, Parameter.KEYWORD_ONLY) for name in ("init", "state", *inputs)])
+    return Recording(file, call, gradients={name: f"grad_{name}" for name in inputs}, is_module=True)
 
 
 def recorded(file):
@@ -78,8 +93,10 @@ def recorded(file):
         for key, array in arrays.items():
             case, name = key.split("/")
             is_setting = array.ndim == 0 or name.endswith((".tuple", "output_size", "padding", "stride", "dilation"))
-            value = array.tolist() if is_setting else torch.from_numpy(array)
-            cases.setdefault(case, {})[name.removesuffix(".tuple")] = value
+            value = array.tolist() if is_setting and "state." not in name else torch.from_numpy(array)
+            cases.setdefault(case, {})[name.removesuffix(".tuple")] = (
+                None if isinstance(value, str) and value == "None" else value
+            )
     return cases
 
 

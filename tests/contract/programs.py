@@ -66,7 +66,7 @@ def _tensors(result):
 def counted(case, inputs):
     """The inputs whose first dimension is the box count or, where there are no boxes, the batch."""
     if "rois" in inputs:
-        return ["rois"]
+        return [name for name in ("rois", "offset") if name in inputs]
     count = len(tree_leaves(inputs)[0])
     return [name for name, value in inputs.items() if name not in case.shared + case.fixed and len(value) == count > 1]
 

@@ -26,13 +26,16 @@ def test_recorded_vectors(recording, values, backend, device, guards):
         if name.partition(".")[0] in parameters
     }
     for name in [name for name in inputs if "." in name]:
-        dictionary, key = name.split(".")
+        dictionary, key = name.split(".", 1)
         inputs.setdefault(dictionary, {})[key] = inputs.pop(name)
     variables = {
         recorded: inputs[name].requires_grad_() for name, recorded in recording.gradients.items() if recorded in values
     }
+    state = inputs.get("state", {})
+    variables |= {f"grad_state.{key}": state[key].requires_grad_() for key in state if f"grad_state.{key}" in values}
 
     results = dict(zip(recording.outputs, tree_leaves(recording.call(**inputs)), strict=True))
+    results |= {f"output_state.{key}": state[key] for key in state if f"output_state.{key}" in values}
     if variables:
         grad_output = torch.as_tensor(values["grad_output"], device=device)
         results |= zip(

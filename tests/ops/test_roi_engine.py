@@ -12,7 +12,7 @@ from visops._engines.roi.cpu.align import neighbours
 from visops._engines.roi.cpu.backward import pool_backward
 from visops._engines.roi.cpu.boxes import Level, scene_of
 from visops._engines.roi.cpu.forward import pool
-from visops._engines.roi.cpu.taps import Sampling, set_tap
+from visops._engines.roi.cpu.taps import PAIRED, Sampling, set_tap
 from visops._runtime.cpu.language import inline
 
 from ..contract.cases import assert_all_close, assert_close, assert_same_bits_at_any_thread_count, random_rois
@@ -62,7 +62,7 @@ def test_a_sampling_that_is_not_separable(channels, count, layout, guards):
     features, bins = torch.randn(2, channels, 60, 45, dtype=torch.float64).contiguous(memory_format=layout), (20, 3)
     rois = torch.rand(count, 6, dtype=torch.float64) * torch.tensor([2, 45, 60, 12, 12, 7])
     want = _by_grid_sample(features.requires_grad_(), rois, bins)
-    grad, sampling = torch.randn_like(want), Sampling(_turned_centres, bins, separable=0)
+    grad, sampling = torch.randn_like(want), Sampling(_turned_centres, bins, PAIRED)
 
     def scene(tensor):
         return scene_of((Level(tensor, 1.0),), rois)._replace(anchor=(1, 2))

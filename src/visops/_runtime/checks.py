@@ -43,6 +43,11 @@ def check_shape(op: str, name: str, tensor: Tensor, *sizes: int | str) -> torch.
     raise ValueError(f"{op}: {name} must have shape ({', '.join(map(str, sizes))}), got {tuple(shape)}")
 
 
+def check_range(op: str, name: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise ValueError(f"{op}: {name} must be in [{least}, {most}], got {value}")
+
+
 def check_buffer(
     op: str, name: str, buffer: Tensor, shape: Sequence[int], dtype: torch.dtype, device: torch.device
 ) -> None:

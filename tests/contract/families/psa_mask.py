@@ -1,10 +1,11 @@
+from dataclasses import replace
 from functools import partial
 
 import torch
 
 import visops
 
-from ..cases import Case, Recording
+from ..cases import Case, recorded_module
 from ..drawing import drawn_case
 from ..modules import ModuleCase
 
@@ -18,14 +19,7 @@ def _case(psa_type, mask_size):
 
 
 CASES = [_case("collect", (4, 3)), _case("distribute", (5, 9))]
-RECORDINGS = [
-    Recording(
-        "PSAMask",
-        lambda init, input: visops.PSAMask(**init)(input),
-        gradients={"input": "grad_input"},
-        exact=("output", "grad_input"),
-    )
-]
+RECORDINGS = [replace(recorded_module("PSAMask", "input"), exact=("output", "grad_input"))]
 MODULES = [ModuleCase("PSAMask", lambda: visops.PSAMask("collect", 3), lambda: (torch.randn(2, 9, 4, 3),))]
 WITHOUT = [("psa_mask", "autocast")]
 

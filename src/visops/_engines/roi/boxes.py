@@ -1,7 +1,7 @@
 """The conventions and checks that all RoI operators share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,29 +19,39 @@ COORDINATE_LIMIT = 1e30
 Boxes = Tensor | Sequence[Tensor]
 
 
-def as_rois(op: str, features: Tensor, boxes: Boxes) -> Tensor:
-    """Boxes in either public form as one floating-point ``(K, 5)`` tensor."""
+class Form(NamedTuple):
+    """What users call an operator's boxes, and how many numbers follow the image in each row."""
+
+    name: str
+    coordinates: int
+
+
+UPRIGHT = Form("rois", 4)
+
+
+def as_rois(op: str, features: Tensor, boxes: Boxes, form: Form = UPRIGHT) -> Tensor:
+    """Boxes, as a table or as a list with a tensor for each image, as one floating-point table."""
     if isinstance(boxes, Tensor) and boxes.is_floating_point():
         return boxes
     check_tensor(op, "the feature map", features)
     if isinstance(boxes, (list, tuple)):
-        return _join(op, features, boxes)
+        return _join(op, features, boxes, form)
     if not isinstance(boxes, Tensor):
-        raise TypeError(f"{op}: rois must be a tensor or a list of tensors, got {type(boxes).__name__}")
+        raise TypeError(f"{op}: {form.name} must be a tensor or a list of tensors, got {type(boxes).__name__}")
     return boxes if boxes.is_complex() else boxes.to(sum_dtype(features.dtype))
 
 
-def _join(op: str, features: Tensor, boxes: Sequence[Tensor]) -> Tensor:
+def _join(op: str, features: Tensor, boxes: Sequence[Tensor], form: Form) -> Tensor:
     if features.dim() == 4 and len(boxes) > features.shape[0]:
         raise ValueError(f"{op}: a list of boxes has one tensor per image, {features.shape[0]}, got {len(boxes)}")
     rows = []
     for image, corners in enumerate(boxes):
-        check_tensor(op, f"rois[{image}]", corners)
-        check_shape(op, f"rois[{image}]", corners, "k", 4)
+        check_tensor(op, f"{form.name}[{image}]", corners)
+        check_shape(op, f"{form.name}[{image}]", corners, "k", form.coordinates)
         # A half-precision column could not hold a large image index.
         corners = corners.to(geometry_dtype(features, corners))
         rows.append(torch.cat([torch.full_like(corners[:, :1], image), corners], dim=1))
-    return torch.cat(rows) if rows else features.new_zeros((0, 5))
+    return torch.cat(rows) if rows else features.new_zeros((0, 1 + form.coordinates))
 
 
 def geometry_dtype(features: Tensor, rois: Tensor) -> torch.dtype:
@@ -49,10 +59,10 @@ def geometry_dtype(features: Tensor, rois: Tensor) -> torch.dtype:
     return torch.float64 if rois.dtype == torch.float64 else sum_dtype(features.dtype)
 
 
-def check_rois(op: str, rois: Tensor, spatial_scale: float = 1.0) -> int:
+def check_rois(op: str, rois: Tensor, spatial_scale: float = 1.0, form: Form = UPRIGHT) -> int:
     """Check boxes and their scale, and return how many there are."""
-    count, _ = check_shape(op, "rois", rois, "K", 5)
-    check_float(op, "rois", rois)
+    count, _ = check_shape(op, form.name, rois, "K", 1 + form.coordinates)
+    check_float(op, form.name, rois)
     if not -3e38 < spatial_scale < 3e38:
         raise ValueError(f"{op}: spatial_scale must be finite in float32, got {spatial_scale}")
     return count
@@ -64,21 +74,27 @@ def check_sampling_ratio(op: str, sampling_ratio: int) -> None:
 
 
 def pooled_spec(
-    op: str, features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float
+    op: str, features: Tensor, rois: Tensor, output_size: Sequence[int], spatial_scale: float, form: Form = UPRIGHT
 ) -> TensorSpec:
     """Check the arguments that every RoI operator takes, and describe its output."""
     _, channels, height, width = check_shape(op, "the feature map", features, "N", "C", "H", "W")
     check_float(op, "the feature map", features)
-    count = check_rois(op, rois, spatial_scale)
+    count = check_rois(op, rois, spatial_scale, form)
     _check_sides(op, height, width, output_size)
     return TensorSpec((count, channels, *output_size), features.dtype, is_channels_last(features))
 
 
 def map_gradient_spec(
-    op: str, grad_output: Tensor, rois: Tensor, map_size: Sequence[int], channels_last: bool, spatial_scale: float = 1.0
+    op: str,
+    grad_output: Tensor,
+    rois: Tensor,
+    map_size: Sequence[int],
+    channels_last: bool,
+    spatial_scale: float = 1.0,
+    form: Form = UPRIGHT,
 ) -> TensorSpec:
     """Check the arguments that every RoI operator's backward takes, and describe its output."""
-    count = check_rois(op, rois, spatial_scale)
+    count = check_rois(op, rois, spatial_scale, form)
     _, channels, rows, columns = check_shape(op, "grad_output", grad_output, count, "C", "Ph", "Pw")
     check_float(op, "grad_output", grad_output)
     batch, height, width = map_size

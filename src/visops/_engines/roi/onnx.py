@@ -11,8 +11,9 @@ from torch import Tensor
 
 from ..._runtime.dispatch.onnx import map_rows, node, size_from
 from .boxes import COORDINATE_LIMIT, geometry_dtype
-from .reference.align import align_axes
-from .reference.geometry import Axis, Band, ScaledBoxes
+from .reference.align import align_axes, align_band
+from .reference.free_bins import FreeBins
+from .reference.geometry import Axis, Band, ScaledBoxes, weigh
 
 # The index that `take` reads as zero.
 NOTHING = -1
@@ -77,6 +78,22 @@ def weighted_sums(feature_map: Tensor, image: Tensor, y: Band, x: Band) -> Tenso
         shape = (values.shape[1], index.shape[0], values.shape[2])
         values = node("Einsum", weights, taken, equation="pk,pkqc->qpc", dtype=values.dtype, shape=shape)
     return values
+
+
+def average_free_bins(features: Tensor, bins: FreeBins, sampling_ratio: int) -> Tensor:
+    """A loop over the boxes. RoiAlign could take each bin as a box, but would round its size, and so miscount samples."""
+
+    def step(frames: Tensor, image: Tensor, pixels: Tensor) -> Tensor:
+        _, height, width, _ = pixels.shape
+        y = align_band(Axis(frames[:, 0], frames[:, 1], 1, height), sampling_ratio)
+        x = align_band(Axis(frames[:, 2], frames[:, 3], 1, width), sampling_ratio)
+        index = (image * height + y.pixels.transpose(1, 2)) * width + x.pixels
+        values = node("Gather", pixels.flatten(0, 2), index, dtype=pixels.dtype, shape=(*index.shape, pixels.shape[3]))
+        return weigh((y.weights.transpose(1, 2) * x.weights)[..., None], values).sum(dim=(1, 2))
+
+    frames = torch.stack([part.expand_as(bins.valid) for part in bins[2:]], dim=3).flatten(1, 2)
+    pooled = map_rows(step, [frames, bins.images], [features.to(frames.dtype).permute(0, 2, 3, 1).contiguous()])
+    return pooled.transpose(1, 2).unflatten(2, bins.valid.shape[1:]).where(bins.valid[:, None], torch.nan)
 
 
 def average_align(features: Tensor, boxes: Tensor, bins: Sequence[int], sampling_ratio: int, aligned: bool) -> Tensor:

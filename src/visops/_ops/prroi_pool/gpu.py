@@ -5,18 +5,18 @@ import triton.language as tl
 
 from ..._engines.roi.gpu import separable, tiles
 from ..._engines.roi.gpu.separable import Band, Weighting
-from ..._engines.roi.gpu.tiles import Tiling
+from ..._engines.roi.gpu.tiles import Bins, Boxes, Map, Tiling
 from ..._runtime import gpu, memory
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec
 
 
 def prroi_pool(call: Call) -> None:
-    separable.pool(call.output, [call.features], [call.spatial_scale], call.rois, Weighting(_band, _weight))
+    separable.pool(call.output, [call.features], [call.spatial_scale], call.rois, Weighting(_place, _weight))
 
 
 def prroi_pool_backward(call: Call) -> None:
-    weighting = Weighting(_band, _weight)
+    weighting = Weighting(_place, _weight)
     separable.spread(
         [call.output], [call.spatial_scale], call.grad_output, call.rois, weighting, accumulate=call.accumulate
     )
@@ -42,7 +42,7 @@ def _corner_gradients(
     bins = tiles.program_bins(table, TILING)
     boxes = tiles.read_boxes(table, bins)
     level = tiles.level_map(maps[0], bins, boxes)
-    rows, columns = separable.bands(bins, boxes, level, None, _band, TILING)
+    _, rows, columns = separable.bands(bins, boxes, level, None, _place, TILING)
     grad = gpu.load(tiles.pointers(grad_output, bins), boxes.valid & bins.has_channel)
     zeros = gpu.zeros_for(level.origin)
     by_x1, by_y1, by_x2, by_y2 = zeros, zeros, zeros, zeros
@@ -65,9 +65,14 @@ def _corner_gradients(
 
 
 @triton.jit
-def _band(
-    low: tl.tensor, high: tl.tensor, number: tl.tensor, BINS: tl.constexpr, length: tl.tensor, settings: None
-) -> Band:
+def _place(settings: None, bins: Bins, boxes: Boxes, level: Map, TILING: tl.constexpr) -> tl.tuple:
+    x1, y1, x2, y2 = tiles.corners(boxes, level)
+    rows = _band(y1, y2, bins.row.to(y1.dtype), TILING.rows, level.height)
+    return boxes.valid, rows, _band(x1, x2, bins.column.to(x1.dtype), TILING.columns, level.width)
+
+
+@triton.jit
+def _band(low: tl.tensor, high: tl.tensor, number: tl.tensor, BINS: tl.constexpr, length: tl.tensor) -> Band:
     size = gpu.divide(tl.maximum(high - low, 0.0), BINS)
     # Rounding a bin's ends must not lose a pixel: under a tiny bin, its slope is large however little it weighs.
     slack, last = (tl.abs(low) + tl.abs(high)) * 4e-7, (length - 1).to(low.dtype)

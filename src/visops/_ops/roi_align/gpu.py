@@ -54,7 +54,7 @@ def _largest_samples(
     bins = tiles.program_bins(table, TILING)
     boxes = tiles.read_boxes(table, bins)
     level = tiles.level_map(maps[0], bins, boxes)
-    x1, y1, x2, y2 = [tiles.scaled(side, level.scale) for side in (boxes.x1, boxes.y1, boxes.x2, boxes.y2)]
+    x1, y1, x2, y2 = tiles.corners(boxes, level)
     ys = align.place_samples(y1, y2, bins.row.to(y1.dtype), TILING.rows, settings)
     xs = align.place_samples(x1, x2, bins.column.to(x1.dtype), TILING.columns, settings)
     ys, rows = _near_map(ys, level.height, settings)
@@ -80,7 +80,7 @@ def _largest_samples(
             best, best_y = tl.where(wins, value, best), tl.where(wins, y, best_y)
             # (-1, -1) stands for no winner, and (-1, 0) reads the same pixel.
             best_x = tl.where(wins, tl.where((y == -1) & (x == -1), 0.0, x), best_x)
-    tiles.store_pooled(output, bins, boxes, best)
+    tiles.store_pooled(output, bins, boxes.valid, best)
     gpu.store(tiles.pointers(winner_y, bins), best_y, bins.exists & bins.has_channel)
     gpu.store(tiles.pointers(winner_x, bins), best_x, bins.exists & bins.has_channel)
 

@@ -66,7 +66,7 @@ def _largest_pixels(
             best = tl.where(wins, value, best)
             if argmax is not None:
                 best_place = tl.where(wins, (y * level.width + x).to(best_place.dtype), best_place)
-    tiles.store_pooled(output, bins, boxes, best)
+    tiles.store_pooled(output, bins, boxes.valid, best)
     if argmax is not None:
         tl.store(places, best_place, bins.exists & bins.has_channel)
 

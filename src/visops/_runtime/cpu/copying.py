@@ -18,6 +18,8 @@ from .views import CACHE_LINE, PointerType
 _Number = TypeVar("_Number", int, float)
 # From here on the C library's functions win: they need not read the cache lines that they overwrite.
 _LONG_RUN = 1024
+# From here on streaming won, even with a ReLU or a thin matrix product reading the output next.
+STREAMED_BYTES = 4 << 20
 
 
 @inline

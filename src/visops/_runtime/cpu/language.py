@@ -25,7 +25,7 @@ from .annotations import (
 from .arguments import flattened
 from .arithmetic import ceil, floor, fma, maximum, minimum, where
 from .clearing import clear, fault_in
-from .copying import copy_matrix, copy_run, fill, stream_run
+from .copying import STREAMED_BYTES, copy_matrix, copy_run, fill, stream_run
 from .elementary import exp_of_negative, log1p_of_fraction
 from .kernel import kernel
 from .launch import Launch
@@ -47,14 +47,19 @@ from .simd import (
     transpose_square,
 )
 from .sorting import descending_key, sort_by_key
+from .stacks import fma_each, load_each, splat_each, store_each
 from .subroutines import inline, noinline
+from .target import REGISTERS
 from .task import flag
 from .vectors import lanes_for, lanes_of, one_lane, one_register, retyped
 from .views import CACHE_LINE, at, pixel_stride, prefetch, subview
+from .weaving import deinterleave, interleave
 
 __all__ = [
     "BLOCK_ROWS",
     "CACHE_LINE",
+    "REGISTERS",
+    "STREAMED_BYTES",
     "DType",
     "Lanes",
     "Launch",
@@ -76,6 +81,7 @@ __all__ = [
     "clear",
     "copy_matrix",
     "copy_run",
+    "deinterleave",
     "descending_key",
     "exp_of_negative",
     "fault_in",
@@ -86,14 +92,17 @@ __all__ = [
     "float64",
     "floor",
     "fma",
+    "fma_each",
     "inline",
     "int32",
     "int64",
+    "interleave",
     "iota",
     "kernel",
     "lanes_for",
     "lanes_of",
     "load",
+    "load_each",
     "log1p_of_fraction",
     "mask_bits",
     "matmul",
@@ -114,7 +123,9 @@ __all__ = [
     "scratch",
     "sort_by_key",
     "splat",
+    "splat_each",
     "store",
+    "store_each",
     "stream",
     "stream_run",
     "subview",

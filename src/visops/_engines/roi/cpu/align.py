@@ -63,24 +63,30 @@ def _sample(rows: Axis, columns: Axis, rois: View, row: int, scale: Scalar, sett
 
 @noinline
 def _sample_axis(axis: Axis, low_corner: Scalar, high_corner: Scalar, scale: Scalar, settings: Settings) -> None:
-    """Samples that share a pixel share its tap. They merge without branches, which would often be mispredicted."""
-    real, count = type(scale), 0
     start, size = frame(low_corner, high_corner, scale, axis.lists, settings)
+    axis.starts[0] = 0
     for number in range(axis.lists):
-        axis.starts[number] = place = count
-        low, samples, visited = bin_samples(start + real(number) * size, size, axis.length, settings)
-        share, last, lower, upper = real(1) / samples, -2, real(0), real(0)
-        for sample in range(visited):
-            position = sample_position(low, size, samples, sample if size >= 0 else visited - 1 - sample)
-            if -1 <= position <= axis.length:
-                below, above, fraction = neighbours(position, axis.length)
-                same, next = real(below == last), real(below == last + 1)
-                place = minimum(place + below - last, count)
-                lower, upper = (
-                    same * lower + next * upper + (real(1) - fraction) * share,
-                    same * upper + fraction * share,
-                )
-                set_tap(axis, place, below, lower)
-                set_tap(axis, place + 1, above, upper)
-                count, last = place + 1 + (upper != 0), below
-    axis.starts[axis.lists] = count
+        list_weights(axis, number, start + type(scale)(number) * size, size, settings)
+
+
+@inline
+def list_weights(axis: Axis, number: int, edge: Scalar, size: Scalar, settings: Settings) -> None:
+    """Fill a list, whose start is set, for a bin that begins at `edge`.
+
+    Samples that share a pixel share its tap. They merge without branches, which would often be mispredicted.
+    """
+    real = type(size)
+    place = count = axis.starts[number]
+    low, samples, visited = bin_samples(edge, size, axis.length, settings)
+    share, last, lower, upper = real(1) / samples, -2, real(0), real(0)
+    for sample in range(visited):
+        position = sample_position(low, size, samples, sample if size >= 0 else visited - 1 - sample)
+        if -1 <= position <= axis.length:
+            below, above, fraction = neighbours(position, axis.length)
+            same, next = real(below == last), real(below == last + 1)
+            place = minimum(place + below - last, count)
+            lower, upper = same * lower + next * upper + (real(1) - fraction) * share, same * upper + fraction * share
+            set_tap(axis, place, below, lower)
+            set_tap(axis, place + 1, above, upper)
+            count, last = place + 1 + (upper != 0), below
+    axis.starts[number + 1] = count

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from ...._runtime.cpu.language import (
+    STREAMED_BYTES,
     Lanes,
     Launch,
     Pair,
@@ -46,8 +47,7 @@ from ...._runtime.memory import is_channels_last, sum_dtype
 from .blending import Grid, along_rows, cell, from_row, suits_two_passes
 from .boxes import Level, Scene, check_flag, first_of_plane
 from .parts import channel_lanes, useful_threads
-from .taps import Axis, Box, Boxes, Sampling, box_at, new_boxes, window_at
-from .writing import STREAMED_BYTES
+from .taps import PAIRED, SEPARABLE, Axis, Box, Boxes, Sampling, box_at, new_boxes, window_at
 
 # The rows of bins that are taken at once.
 TILE_ROWS = 16
@@ -55,7 +55,7 @@ _SLAB_ELEMENTS = 1 << 19
 _STRIP_ELEMENTS = 1 << 12
 _PREFETCHED_ELEMENTS = 1 << 10
 _STREAMED_PIXELS = 256
-# The groups for a channels-last gradient, whose pixels are best read whole.
+# The groups for a channels-last gradient, whose pixels are best read whole, and for bins that each have their own taps.
 _WIDE_GROUPS = 256, 128, 64
 
 
@@ -85,7 +85,8 @@ class _Sums(NamedTuple):
 def pool_backward(op: str, grad_output: Tensor, scene: Scene, sampling: Sampling, accumulate: bool = False) -> Launch:
     """Set each level's map to the transpose of `pool` applied to `grad_output`, or add that to it."""
     shapes, threads = tuple([level.map.shape for level in scene.levels]), useful_threads(scene, grad_output)
-    division, items = _divide(shapes, grad_output.dtype, is_channels_last(grad_output), threads)
+    wide = is_channels_last(grad_output) or sampling.kind != SEPARABLE
+    division, items = _divide(shapes, grad_output.dtype, wide, threads)
     summable = scene.levels if grad_output.dtype == sum_dtype(grad_output.dtype) else None
     operands = dense_bins(grad_output), scene, summable, sampling, division, accumulate
     launch = _pool_backward(items, *operands, threads=threads)
@@ -99,13 +100,11 @@ def dense_bins(grads: Tensor) -> Tensor:
 
 
 @functools.lru_cache(maxsize=256)
-def _divide(
-    shapes: tuple[torch.Size, ...], dtype: torch.dtype, interleaved: bool, threads: int
-) -> tuple[_Division, int]:
+def _divide(shapes: tuple[torch.Size, ...], dtype: torch.dtype, wide: bool, threads: int) -> tuple[_Division, int]:
     images, channels = shapes[0][:2]
     lanes = channel_lanes(channels, dtype)
     # Reaching back may repeat an eighth of the work, and a slab should hold a few rows.
-    widest = min(channels, _SLAB_ELEMENTS // (4 * shapes[0][3])) if interleaved else 0
+    widest = min(channels, _SLAB_ELEMENTS // (4 * shapes[0][3])) if wide else 0
     fitting = [size for size in _WIDE_GROUPS if size <= widest and -channels % size <= channels // 8]
     group_channels = max(fitting, default=lanes.count)
     planes = images * -(-channels // group_channels)
@@ -185,8 +184,8 @@ def _add_boxes(
     lanes: Lanes,
     along: Lanes,
 ) -> None:
-    (height, width), channels, separable = grads.shape[2:], sums.grid.column_stride, boxes.sampling.separable
-    stop = first_of_plane(boxes.order, plane + 1)
+    (height, width), channels, kind = grads.shape[2:], sums.grid.column_stride, boxes.sampling.kind
+    separable, stop = kind == SEPARABLE, first_of_plane(boxes.order, plane + 1)
     for i in range(first_of_plane(boxes.order, plane), stop):
         top, bottom, left, right = window_at(task, boxes, i)
         if bottom <= sums.top or top >= sums.bottom:
@@ -201,8 +200,10 @@ def _add_boxes(
                 bins = read_bins(subview(grads, boxes.order.rows[i]), channel, channels, rows, tile)
                 if separable and suits_two_passes((right - left) * channels, box.columns, channels):
                     _by_strips(task, sums, bins, rows, box, strips, lanes, along)
+                elif channels % along.count == 0:
+                    _bin_by_bin(sums, bins, rows, width, box, kind, along)
                 else:
-                    _bin_by_bin(sums, bins, rows, width, box, separable, lanes)
+                    _bin_by_bin(sums, bins, rows, width, box, kind, lanes)
 
 
 @inline
@@ -298,14 +299,19 @@ def _add_run(to: Pointer, source: Pointer, weight: Scalar, length: int, lanes: L
 
 
 @noinline
-def _bin_by_bin(sums: _Sums, bins: Grid, rows: Pair, width: int, box: Box, separable: int, lanes: Lanes) -> None:
+def _bin_by_bin(sums: _Sums, bins: Grid, rows: Pair, width: int, box: Box, kind: int, lanes: Lanes) -> None:
     (_, ys, xs), channels = box, sums.grid.column_stride
     for i in range(rows[0], rows[1]):
         for j in range(width):
-            number, grad = i if separable else i * width + j, cell(bins, i, j)
-            for row_tap in range(ys.starts[number], ys.starts[number + 1]):
-                y, row_weight = ys.taps[row_tap]
-                first, stop = (xs.starts[j], xs.starts[j + 1]) if separable else (row_tap, row_tap + 1)
-                for column_tap in range(first, stop if sums.top <= y < sums.bottom else first):
-                    x, weight = xs.taps[column_tap]
-                    _add_run(cell(sums.grid, y, x), grad, row_weight * weight, channels, lanes)
+            down, across = (i, j) if kind == SEPARABLE else (i * width + j, i * width + j)
+            for channel in range(0, channels, lanes.count):
+                grad = load(cell(bins, i, j) + channel, lanes)
+                for row_tap in range(ys.starts[down], ys.starts[down + 1]):
+                    y, row_weight = ys.taps[row_tap]
+                    first, stop = (
+                        (row_tap, row_tap + 1) if kind == PAIRED else (xs.starts[across], xs.starts[across + 1])
+                    )
+                    for column_tap in range(first, stop if sums.top <= y < sums.bottom else first):
+                        x, weight = xs.taps[column_tap]
+                        to = cell(sums.grid, y, x) + channel
+                        store(to, fma(grad, lanes.dtype(row_weight * weight), load(to, lanes)))

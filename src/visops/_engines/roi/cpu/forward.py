@@ -25,11 +25,11 @@ from ...._runtime.cpu.language import (
     splat,
     store,
 )
-from .blending import Grid, along_rows, blend_columns, blend_lines, cell, from_row, suits_two_passes
+from .blending import Grid, along_rows, blend_columns, blend_lines, cell, from_row, put, suits_two_passes
 from .boxes import Scene, check_flag
 from .parts import Division, divide, part_of
 from .reading import AT_ONCE, Pixels, new_slab, read_box, row_of, shifted, widened
-from .taps import Box, Sampling, new_boxes
+from .taps import CROSSED, SEPARABLE, Box, Sampling, new_boxes
 from .writing import close_rows, fill_box, new_writer, open_rows, prepare_streaming
 
 
@@ -44,7 +44,7 @@ class _Strip(NamedTuple):
 
 def pool(op: str, output: Tensor, scene: Scene, sampling: Sampling) -> Launch:
     """Set each bin to the weighted sum of the pixels that `sampling` lists."""
-    division, items, threads = divide(scene, output)
+    division, items, threads = divide(scene, output, None if sampling.kind == SEPARABLE else AT_ONCE)
     along = along_rows(division.lanes, output.dtype)
     streams = prepare_streaming(output)
     launch = _pool(items, output, scene, sampling, division, along, streams, threads=threads)
@@ -72,11 +72,11 @@ def _pool(
             strip = _strip_of(box, pixels, channels, lanes, along)
             for top in range(0, height, writer.rows):
                 bins, rows = open_rows(writer, row, part, top), (top, minimum(top + writer.rows, height))
-                if sampling.separable and strip.length:
+                if sampling.kind == SEPARABLE and strip.length:
                     room = reserve(task, strips, strip.at_once * strip.length)
                     _by_strips(bins, rows, box, pixels, strip, room, lanes, along)
                 else:
-                    _bin_by_bin(bins, rows, width, box, pixels, channels, sampling.separable, lanes)
+                    _bin_by_bin(bins, rows, width, box, pixels, channels, sampling.kind, lanes)
                 close_rows(writer, row, part, top)
 
 
@@ -108,20 +108,23 @@ def _by_strips(
 
 @noinline
 def _bin_by_bin(
-    bins: Grid, rows: Pair, width: int, box: Box, pixels: Pixels, channels: int, separable: int, lanes: Lanes
+    bins: Grid, rows: Pair, width: int, box: Box, pixels: Pixels, channels: int, kind: int, lanes: Lanes
 ) -> None:
     for i in range(rows[0], rows[1]):
         for j in range(width):
             for block in range(0, channels, lanes.count):
                 channel = minimum(block, channels - lanes.count)
-                if separable:
-                    store(cell(bins, i, j) + channel, _crossed_sum(box, i, j, pixels, channel, lanes))
+                to, number = cell(bins, i, j) + channel, i * width + j
+                if kind == SEPARABLE:
+                    store(to, _column_by_column(box, i, j, pixels, channel, lanes))
+                elif kind == CROSSED:
+                    put(to, crossed_sum(box, number, number, shifted(pixels, channel), lanes), bins.streams)
                 else:
-                    store(cell(bins, i, j) + channel, _paired_sum(box, i * width + j, pixels, channel, lanes))
+                    store(to, _paired_sum(box, number, pixels, channel, lanes))
 
 
 @inline
-def _crossed_sum(box: Box, i: int, j: int, pixels: Pixels, channel: int, lanes: Lanes) -> Vector:
+def _column_by_column(box: Box, i: int, j: int, pixels: Pixels, channel: int, lanes: Lanes) -> Vector:
     """It sums in the order of `_by_strips`, so the bits do not depend on the choice."""
     result = splat(lanes, 0)
     for column_tap in range(box.columns.starts[j], box.columns.starts[j + 1]):
@@ -131,6 +134,20 @@ def _crossed_sum(box: Box, i: int, j: int, pixels: Pixels, channel: int, lanes: 
             pixel = row_of(pixels, y.pixel) + x.pixel * pixels.column_stride
             column = fma(load(pixel + channel, lanes), lanes.dtype(y.weight), column)
         result = fma(column, lanes.dtype(x.weight), result)
+    return result
+
+
+@inline
+def crossed_sum(box: Box, i: int, j: int, pixels: Pixels, lanes: Lanes) -> Vector:
+    """The weighted sum over every pair from row list `i` and column list `j`."""
+    result = splat(lanes, 0)
+    for row_tap in range(box.rows.starts[i], box.rows.starts[i + 1]):
+        y, line = box.rows.taps[row_tap], splat(lanes, 0)
+        row = row_of(pixels, y.pixel)
+        for column_tap in range(box.columns.starts[j], box.columns.starts[j + 1]):
+            x = box.columns.taps[column_tap]
+            line = fma(load(row + x.pixel * pixels.column_stride, lanes), lanes.dtype(x.weight), line)
+        result = fma(line, lanes.dtype(y.weight), result)
     return result
 
 

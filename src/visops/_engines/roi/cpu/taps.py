@@ -25,6 +25,8 @@ _FIRST_TABLE = 512
 # A table grows until it has a place for this many outputs, which keeps it smaller than they are.
 _OUTPUTS_PER_PLACE = 64
 _LEAST_LIMIT = 4096
+# The kinds of `Sampling`.
+SEPARABLE, CROSSED, PAIRED = range(3)
 
 
 class Tap(NamedTuple):
@@ -47,14 +49,17 @@ class Sampling(NamedTuple):
 
     It sets all `starts`, and writes taps with `set_tap`. If they did not fit, it is called again with more room.
 
-    If it is `separable`, each row and each column of bins has a list, and bin ``(i, j)`` reads every pair of a tap
-    from row list ``i`` and one from column list ``j``. Otherwise, as in a rotated, deformed or curved box, each bin has
-    a list on both axes, and reads their first taps as a pair, their second taps, and so on. A pair's weights multiply.
+    A bin reads pairs of a row's tap and a column's, whose weights multiply. The `kind` says which pairs:
+
+    - `SEPARABLE`: each row and each column of bins has a list. A bin reads every pair from its two lists.
+    - `CROSSED`: each bin has its own two lists, as in a deformed or curved box, and reads every pair from them.
+    - `PAIRED`: each bin has its own two lists, as in a rotated box, and pairs their taps off in order.
     """
 
     sample: Callable[[Axis, Axis, View, int, Scalar, Opaque], None]
     settings: Opaque
-    separable: int = 1
+    kind: int = SEPARABLE
+    layers: int = 1  # A kernel of the operator's own may ask for several sets of lists, one after the other.
 
 
 class Window(NamedTuple):
@@ -105,7 +110,8 @@ def set_tap(axis: Axis, number: int, pixel: int, weight: Scalar) -> None:
 @inline
 def new_boxes(task: Task, scene: Scene, sampling: Sampling, pooled: View) -> Boxes:
     count, channels, height, width = pooled.shape
-    lists = (height, width) if sampling.separable else (height * width, height * width)
+    down, across = (height, width) if sampling.kind == SEPARABLE else (height * width, height * width)
+    lists = down * sampling.layers, across * sampling.layers
     table = _new_table(task, scene, _FIRST_TABLE + maximum(lists[0], lists[1]), 1)
     blank = Axis(table.starts, table.taps, 0, 0, 0)
     sampled, editions = scratch(task, Box(Window(0, 0, 0, 0), blank, blank), count), scratch(task, 0, count)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ...._runtime.cpu.language import (
     CACHE_LINE,
+    STREAMED_BYTES,
     Opaque,
     Pointer,
     Scalar,
@@ -28,8 +29,6 @@ from ...._runtime.cpu.language import (
 from .blending import Grid
 from .parts import Division, Part, depth_of
 
-# From here on streaming won, even with a ReLU or a thin matrix product reading the output next.
-STREAMED_BYTES = 4 << 20
 _TILE_ELEMENTS = 1 << 18
 
 

@@ -10,7 +10,9 @@ import triton
 import triton.language as tl
 
 from ...._runtime import gpu
+from . import tiles
 from .separable import Band, Weighting
+from .tiles import Bins, Boxes, Map
 
 
 class Samples(NamedTuple):
@@ -37,20 +39,24 @@ def settings(sampling_ratio: int, aligned: bool) -> tuple[int, ...]:
 
 
 def average(sampling_ratio: int, aligned: bool) -> Weighting:
-    return Weighting(_band, _weight, settings(sampling_ratio, aligned))
+    return Weighting(_place, weight, settings(sampling_ratio, aligned))
 
 
 @triton.jit
 def place_samples(
     low: tl.tensor, high: tl.tensor, number: tl.tensor, BINS: tl.constexpr, settings: tl.tuple
 ) -> Samples:
-    ratio, aligned = gpu.unpack_integers(settings)
+    _, aligned = gpu.unpack_integers(settings)
     start = tl.where(aligned != 0, low - 0.5, low)
     extent = tl.where(aligned != 0, (high - 0.5) - start, tl.maximum(high - low, 1.0))
     size = gpu.divide(extent, BINS)
-    return Samples(
-        start + number * size, size, tl.where(ratio > 0, ratio.to(size.dtype), tl.maximum(tl.ceil(size), 0.0))
-    )
+    return bin_samples(start + number * size, size, settings)
+
+
+@triton.jit
+def bin_samples(low: tl.tensor, size: tl.tensor, settings: tl.tuple) -> Samples:
+    ratio, _ = gpu.unpack_integers(settings)
+    return Samples(low, size, tl.where(ratio > 0, ratio.to(size.dtype), tl.maximum(tl.ceil(size), 0.0)))
 
 
 @triton.jit
@@ -59,10 +65,19 @@ def position(samples: Samples, number: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _band(
-    low: tl.tensor, high: tl.tensor, number: tl.tensor, BINS: tl.constexpr, length: tl.tensor, settings: tl.tuple
-) -> Band:
-    low, size, count = place_samples(low, high, number, BINS, settings)
+def _place(settings: tl.tuple, bins: Bins, boxes: Boxes, level: Map, TILING: tl.constexpr) -> tl.tuple:
+    x1, y1, x2, y2 = tiles.corners(boxes, level)
+    rows = band_of(place_samples(y1, y2, bins.row.to(y1.dtype), TILING.rows, settings), level.height)
+    return (
+        boxes.valid,
+        rows,
+        band_of(place_samples(x1, x2, bins.column.to(x1.dtype), TILING.columns, settings), level.width),
+    )
+
+
+@triton.jit
+def band_of(samples: Samples, length: tl.tensor) -> Band:
+    low, size, count = samples
     # Samples that coincide act as one.
     is_point = tl.abs(size) < 1e-20
     count = tl.where(is_point, tl.minimum(count, 1.0), count)
@@ -89,7 +104,7 @@ def _band(
 
 
 @triton.jit
-def _weight(band: Band, pixel: tl.tensor) -> tl.tensor:
+def weight(band: Band, pixel: tl.tensor) -> tl.tensor:
     run = band.shape
     # A border pixel takes the whole of each sample beyond it.
     is_first, is_last = pixel == 0, pixel == (band.length - 1).to(pixel.dtype)

@@ -28,13 +28,13 @@ class Band(NamedTuple):
 class Weighting(NamedTuple):
     """An operator's weights, as two Triton functions and the settings that the first one gets.
 
-    ``band(low, high, number, BINS, length, settings)`` gives the `Band` of each bin `number` of a box that spans
-    ``[low, high]``. ``weight(band, pixel)`` gives the weight of a pixel inside the map, whose position is a float.
+    ``place(settings, bins, boxes, level, TILING)`` gives which bins are valid, and the `Band` of each one's rows and
+    of its columns. ``weight(band, pixel)`` gives the weight of a pixel inside the map, whose position is a float.
     """
 
-    band: Any
+    place: Any
     weight: Any
-    settings: tuple[int, ...] | None = None
+    settings: tuple[Any, ...] | None = None
 
 
 def pool(
@@ -45,10 +45,10 @@ def pool(
     weighting: Weighting,
     levels: Tensor | BySize | None = None,
 ) -> None:
-    band, weight, settings = weighting
+    place, weight, settings = weighting
     maps = tiles.readable(maps, output)
     arguments = gpu.channelwise(output), tiles.box_table(rois, maps[0], levels), tiles.pyramid(maps, scales)
-    tiles.launch(_pool, Tiling.of(output, maps[0]), rois, *arguments, settings, band, weight)
+    tiles.launch(_pool, Tiling.of(output, maps[0]), rois, *arguments, settings, place, weight)
 
 
 def spread(
@@ -61,9 +61,9 @@ def spread(
     accumulate: bool = False,
 ) -> None:
     """The transpose of `pool`: set `grad_maps` to, or add to them, the sum over boxes of ``Wy^T @ grad @ Wx``."""
-    band, weight, settings = weighting
+    place, weight, settings = weighting
     if gpu.in_order():
-        source = gpu.channelwise(grad_output), settings, band, weight
+        source = gpu.channelwise(grad_output), settings, place, weight
         ordered.add_in_order(grad_maps, scales, grad_output, rois, levels, source, _reach, _share, accumulate)
         return
     by_pixel = tiles.is_worth_a_copy(grad_maps, grad_output)
@@ -71,7 +71,7 @@ def spread(
     tiling, width = Tiling.for_atomics(grad_output, sums[0]), gpu.atomic_width(sums[0])
     grad = gpu.channelwise(grad_output if tiling.planar else gpu.by_pixel(grad_output)[0], width)
     arguments = grad, tiles.box_table(rois, sums[0], levels), tiles.pyramid(sums, scales, width)
-    tiles.launch(_spread, tiling, rois, *arguments, settings, band, weight)
+    tiles.launch(_spread, tiling, rois, *arguments, settings, place, weight)
     gpu.copy(grad_maps, sums, accumulate)
 
 
@@ -81,14 +81,14 @@ def _pool(
     table: tl.tuple,
     maps: tl.tuple,
     settings: tl.tuple,
-    BAND: tl.constexpr,
+    PLACE: tl.constexpr,
     WEIGHT: tl.constexpr,
     TILING: tl.constexpr,
 ) -> None:
     bins = tiles.program_bins(table, TILING)
     boxes = tiles.read_boxes(table, bins)
     level = tiles.find_map(maps, table, bins, boxes)
-    rows, columns = bands(bins, boxes, level, settings, BAND, TILING)
+    valid, rows, columns = bands(bins, boxes, level, settings, PLACE, TILING)
     total = gpu.zeros_for(level.origin)
     most_rows = tl.max(rows.taps)
     for first in range(0, tl.max(columns.taps), _COLUMNS):
@@ -101,7 +101,7 @@ def _pool(
                 pixels = tiles.pixels(level, y_offset + x_offset, TILING)
                 values = gpu.load(pixels, (weight != 0) & bins.has_channel)
                 total = tl.fma(tl.broadcast_to(weight[None, :], values.shape), values, total)
-    tiles.store_pooled(output, bins, boxes, total)
+    tiles.store_pooled(output, bins, valid, total)
 
 
 @gpu.kernel
@@ -110,15 +110,15 @@ def _spread(
     table: tl.tuple,
     maps: tl.tuple,
     settings: tl.tuple,
-    BAND: tl.constexpr,
+    PLACE: tl.constexpr,
     WEIGHT: tl.constexpr,
     TILING: tl.constexpr,
 ) -> None:
     bins = tiles.program_bins(table, TILING)
     boxes = tiles.read_boxes(table, bins)
     level = tiles.find_map(maps, table, bins, boxes)
-    rows, columns = bands(bins, boxes, level, settings, BAND, TILING)
-    grad = gpu.load(tiles.pointers(grad_output, bins), boxes.valid & bins.has_channel)
+    valid, rows, columns = bands(bins, boxes, level, settings, PLACE, TILING)
+    grad = gpu.load(tiles.pointers(grad_output, bins), valid & bins.has_channel)
     most_rows = tl.max(rows.taps)
     for first in range(0, tl.max(columns.taps), _COLUMNS):
         xs = [_weighted_tap(columns, first + i, level.column_stride, grad.dtype, WEIGHT) for i in (0, 1, 2, 3)]
@@ -133,13 +133,11 @@ def _spread(
 
 @triton.jit
 def bands(
-    bins: Bins, boxes: Boxes, level: Map, settings: tl.tuple, BAND: tl.constexpr, TILING: tl.constexpr
-) -> tuple[Band, Band]:
-    """Each bin's rows and columns."""
-    x1, y1, x2, y2 = [tiles.scaled(corner, level.scale) for corner in (boxes.x1, boxes.y1, boxes.x2, boxes.y2)]
-    rows = BAND(y1, y2, bins.row.to(y1.dtype), TILING.rows, level.height, settings)
-    columns = BAND(x1, x2, bins.column.to(x1.dtype), TILING.columns, level.width, settings)
-    return Band(rows.origin, rows.gap, tl.where(boxes.valid, rows.taps, 0), rows.length, rows.shape), columns
+    bins: Bins, boxes: Boxes, level: Map, settings: tl.tuple, PLACE: tl.constexpr, TILING: tl.constexpr
+) -> tuple[tl.tensor, Band, Band]:
+    """Which bins are valid, and their rows and columns. The others have no rows."""
+    valid, rows, columns = PLACE(settings, bins, boxes, level, TILING)
+    return valid, Band(rows.origin, rows.gap, tl.where(valid, rows.taps, 0), rows.length, rows.shape), columns
 
 
 @triton.jit
@@ -161,7 +159,7 @@ def _weighted_tap(
 
 @triton.jit
 def _reach(source: tl.tuple, bins: Bins, boxes: Boxes, level: Map, TILING: tl.constexpr) -> tl.tuple:
-    rows, columns = bands(bins, boxes, level, source[1], source[2], TILING)
+    _, rows, columns = bands(bins, boxes, level, source[1], source[2], TILING)
     top = tl.where((rows.taps > 0) & (columns.taps > 0), tap(rows, tl.cast(0, tl.int32))[0], ordered.NOWHERE)
     return top, tap(columns, tl.cast(0, tl.int32))[0], tap(rows, rows.taps - 1)[0], tap(columns, columns.taps - 1)[0]
 
@@ -170,7 +168,7 @@ def _reach(source: tl.tuple, bins: Bins, boxes: Boxes, level: Map, TILING: tl.co
 def _share(
     source: tl.tuple, bin: Bins, box: Boxes, level: Map, y: tl.tensor, x: tl.tensor, TILING: tl.constexpr
 ) -> tl.tensor:
-    rows, columns = bands(bin, box, level, source[1], source[2], TILING)
+    _, rows, columns = bands(bin, box, level, source[1], source[2], TILING)
     grad = gpu.load(tiles.pointers(source[0], bin), bin.has_channel)
     WEIGHT: tl.constexpr = source[3]
     weight = WEIGHT(rows, y.to(box.y1.dtype)).to(grad.dtype) * WEIGHT(columns, x.to(box.x1.dtype)).to(grad.dtype)

@@ -194,8 +194,8 @@ def pixels(level: Map, offsets: tl.tensor, TILING: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def store_pooled(output: tl.tuple, bins: Bins, boxes: Boxes, values: tl.tensor) -> None:
-    gpu.store(pointers(output, bins), tl.where(boxes.valid, values, float("nan")), bins.exists & bins.has_channel)
+def store_pooled(output: tl.tuple, bins: Bins, valid: tl.tensor, values: tl.tensor) -> None:
+    gpu.store(pointers(output, bins), tl.where(valid, values, float("nan")), bins.exists & bins.has_channel)
 
 
 @triton.jit
@@ -206,7 +206,7 @@ def read_boxes(table: tl.tuple, bins: Bins) -> Boxes:
         gpu.load(rois + bins.box * box_stride + i * field_stride, bins.exists) for i in (0, 1, 2, 3, 4)
     ]
     valid = bins.exists & (image > -1) & (image < batch)
-    valid &= (tl.abs(x1) < _INFINITY) & (tl.abs(y1) < _INFINITY) & (tl.abs(x2) < _INFINITY) & (tl.abs(y2) < _INFINITY)
+    valid &= is_finite(x1) & is_finite(y1) & is_finite(x2) & is_finite(y2)
     image, x1, y1, x2, y2 = [tl.where(valid, field, 0.0) for field in (image, x1, y1, x2, y2)]
     return Boxes(valid, image.to(tl.int64), x1, y1, x2, y2)
 
@@ -268,3 +268,14 @@ def level_map(level: tl.tuple, bins: Bins, boxes: Boxes) -> Map:
 @triton.jit
 def scaled(coordinate: tl.tensor, scale: tl.tensor) -> tl.tensor:
     return tl.minimum(tl.maximum(coordinate * scale, -_COORDINATE_LIMIT), _COORDINATE_LIMIT)
+
+
+@triton.jit
+def corners(boxes: Boxes, level: Map) -> tl.tuple:
+    """``(x1, y1, x2, y2)`` on the map."""
+    return [scaled(corner, level.scale) for corner in (boxes.x1, boxes.y1, boxes.x2, boxes.y2)]
+
+
+@triton.jit
+def is_finite(value: tl.tensor) -> tl.tensor:
+    return tl.abs(value) < _INFINITY

@@ -72,10 +72,23 @@ def corners(y: Tensor, x: Tensor, feature_map: Tensor) -> Iterator[tuple[Tensor,
 
 def align_band(axis: Axis, sampling_ratio: int) -> Band:
     """The weights of average RoIAlign."""
-    samples, pixels = align_samples(axis, sampling_ratio), axis.band_pixels()
+    samples = align_samples(axis, sampling_ratio)
     below, above, fraction, inside = neighbours(samples.positions, axis.length)
-    weights = torch.zeros_like(pixels, dtype=fraction.dtype)
-    first, counts = pixels[..., :1], inside & samples.exists
-    for pixel, weight in ((below, 1 - fraction), (above, fraction)):
+    return _mean_over(samples, axis, inside, (below, 1 - fraction), (above, fraction))
+
+
+def slope_band(axis: Axis, sampling_ratio: int) -> Band:
+    """Their derivatives in a shift of the bins, from the right. A sample that is clamped has none."""
+    samples = align_samples(axis, sampling_ratio)
+    below, ones = neighbours(samples.positions, axis.length)[0], torch.ones_like(samples.positions)
+    moves = (samples.positions >= 0) & (samples.positions < axis.length - 1)
+    return _mean_over(samples, axis, moves, (below, -ones), (below + 1, ones))
+
+
+def _mean_over(samples: Samples, axis: Axis, counts: Tensor, *taps: tuple[Tensor, Tensor]) -> Band:
+    pixels = axis.band_pixels()
+    weights = torch.zeros_like(pixels, dtype=samples.positions.dtype)
+    first, counts = pixels[..., :1], counts & samples.exists
+    for pixel, weight in taps:
         weights.scatter_add_(2, (pixel - first).clamp(0, pixels.shape[2] - 1), weight * counts)
     return Band(pixels, weights / samples.per_bin[..., None].clamp(min=1))

@@ -50,15 +50,16 @@ def pool(
     x: Axis,
     band: Callable[[Axis], Band],
     sampling_ratio: int = 0,
+    x_band: Callable[[Axis], Band] | None = None,
 ) -> None:
-    """Set the valid boxes' rows of `output`."""
+    """Set the valid boxes' rows of `output`. `band` weighs the columns too, unless `x_band` is given."""
     table, inside = _table(features)
     inside.copy_(features)
     for tile in tiles(boxes, y, x, features.shape[1], sampling_ratio, gathers_whole=False):
         if not tile.on_map:
             output[tile.place] = 0
             continue
-        taps, planes = _taps(tile, band, table.dtype), table[:, tile.channels]
+        taps, planes = _taps(tile, band, x_band or band, table.dtype), table[:, tile.channels]
         pooled = table.new_empty((len(tile.rows), taps.y.pixels.shape[1], taps.x.pixels.shape[2], planes.shape[1]))
         for pixels, weights, sums in taps.chunks(pooled):
             torch.sum(planes[pixels].mul_(weights), dim=1, keepdim=True, out=sums)
@@ -79,7 +80,7 @@ def spread(
     table, inside = _table(grad_map)
     for tile in tiles(boxes, y, x, grad_map.shape[1], sampling_ratio, gathers_whole=False):
         if tile.on_map:
-            taps, planes = _taps(tile, band, table.dtype), table[:, tile.channels]
+            taps, planes = _taps(tile, band, band, table.dtype), table[:, tile.channels]
             for pixels, weights, grads in taps.chunks(grad_output[taps.place].permute(0, 2, 3, 1).contiguous()):
                 planes.index_add_(0, pixels.flatten(), (weights * grads).flatten(0, 1))
     store(grad_map, inside, accumulate)
@@ -92,8 +93,9 @@ def _table(feature_map: Tensor) -> tuple[Tensor, Tensor]:
     return table.view(-1, channels), table[:, :height, :width].permute(0, 3, 1, 2)
 
 
-def _taps(tile: Tile, band: Callable[[Axis], Band], dtype: torch.dtype) -> _Taps:
-    (y, heights), (x, widths) = (_without_zeros(band(axis), axis.length, dtype) for axis in (tile.y, tile.x))
+def _taps(tile: Tile, y_band: Callable[[Axis], Band], x_band: Callable[[Axis], Band], dtype: torch.dtype) -> _Taps:
+    y, heights = _without_zeros(y_band(tile.y), tile.y.length, dtype)
+    x, widths = _without_zeros(x_band(tile.x), tile.x.length, dtype)
     y = y._replace(pixels=(tile.images.view(-1, 1, 1) * (tile.y.length + 1) + y.pixels) * (tile.x.length + 1))
     counts = torch.stack([heights, widths]).clamp(min=1)
     order = counts.prod(dim=0).argsort(stable=True)
