@@ -66,7 +66,9 @@ def test_onnx_runtime_gives_our_numbers(case):
     trials = {"as exported": inputs, "one": resized(case, 1), "more": resized(case, 11)} | case.odd_inputs(inputs)
     if "rois" in inputs:
         trials["no boxes"] = resized(case, 0)
-        trials["awkward boxes"] = inputs | {"rois": _awkward_rois(inputs["rois"])}
+    if "rois" in inputs and inputs["rois"].shape[1] == 5:
+        rois = _awkward_rois(inputs["rois"])
+        trials["awkward boxes"] = resized(case, len(rois)) | {"rois": rois}
     for name, values in trials.items():
         assert_same_outputs(run(values), case.call(**values), name)
 

@@ -34,7 +34,8 @@ def test_recorded_vectors(recording, values, backend, device, guards):
     state = inputs.get("state", {})
     variables |= {f"grad_state.{key}": state[key].requires_grad_() for key in state if f"grad_state.{key}" in values}
 
-    results = dict(zip(recording.outputs, tree_leaves(recording.call(**inputs)), strict=True))
+    outputs = [name for name in recording.outputs if name in values]
+    results = dict(zip(outputs, tree_leaves(recording.call(**inputs)), strict=True))
     results |= {f"output_state.{key}": state[key] for key in state if f"output_state.{key}" in values}
     if variables:
         grad_output = torch.as_tensor(values["grad_output"], device=device)

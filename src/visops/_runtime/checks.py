@@ -95,6 +95,17 @@ def as_pair(op: str, name: str, value: Any) -> tuple[int, int]:
     return side, side
 
 
+def as_integers(op: str, name: str, value: Any) -> tuple[int, ...]:
+    """An integer, or any number of them, as a tuple."""
+    return tuple([as_int(op, name, entry) for entry in (value if _is_sequence(value) else [value])])
+
+
+def from_array(value: Any) -> Any:
+    """A NumPy array as a tensor, and anything else as it is."""
+    # A tensor cannot view an array that is read-only or runs backwards.
+    return torch.from_numpy(value.copy("K")) if isinstance(value, np.ndarray) else value
+
+
 def _is_sequence(value: Any) -> bool:
     return isinstance(value, (tuple, list)) or (isinstance(value, (Tensor, np.ndarray)) and not _has_one_element(value))
 

@@ -15,8 +15,8 @@ def border_boxes(batch, count, height, width):
     return random_rois(batch * count, 1, height, width)[:, 1:].reshape(batch, count, 4)
 
 
-def _make():
-    return {"input": torch.randn(2, 12, 6, 9, dtype=torch.float64), "boxes": border_boxes(2, 7, 6, 9)}
+def _make(channels):
+    return {"input": torch.randn(2, 4 * channels, 6, 9, dtype=torch.float64), "boxes": border_boxes(2, 7, 6, 9)}
 
 
 def _odd_inputs(inputs):
@@ -27,7 +27,10 @@ def _odd_inputs(inputs):
 
 
 _call = partial(visops.border_align, pool_size=4)
-CASES = [Case("border_align", _call, _make, ("input",), ("input",), ("input",), odd_inputs=_odd_inputs)]
+CASES = [
+    Case(f"border_align-{name}", _call, partial(_make, channels), *[("input",)] * 3, odd_inputs=_odd_inputs)
+    for name, channels in (("few_channels", 3), ("many_channels", 37))
+]
 RECORDINGS = [Recording("border_align", visops.border_align, gradients={"input": "grad_input"})]
 MODULES = [ModuleCase("BorderAlign", lambda: visops.BorderAlign(3), lambda: tuple(CASES[0].inputs().values()))]
 LIMITS = [
@@ -48,3 +51,11 @@ def draw_border_align(draw):
 
 
 GENERATORS = [draw_border_align]
+FOUR_VALUE_KERNELS = ["_pool", "_spread"]
+
+
+def real_layers(sizes):
+    def make():
+        return {"input": sizes.level(channels=1024), "boxes": border_boxes(sizes.batch, sizes.boxes, 6, 9)}
+
+    return [Case("border_align", partial(visops.border_align, pool_size=10), make, ("input",), ("input",))]

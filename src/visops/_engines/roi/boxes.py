@@ -13,6 +13,7 @@ from ..._runtime.memory import TensorSpec, is_channels_last, sum_dtype
 
 MAX_OUTPUT_SIDE = 16384
 MAX_SAMPLING_RATIO = 1024
+_MOST_FREE_BINS = 1 << 16
 # Scaled corners are clamped to this, so that no product of an extent and a count overflows float32.
 COORDINATE_LIMIT = 1e30
 
@@ -66,6 +67,13 @@ def check_rois(op: str, rois: Tensor, spatial_scale: float = 1.0, form: Form = U
     if not -3e38 < spatial_scale < 3e38:
         raise ValueError(f"{op}: spatial_scale must be finite in float32, got {spatial_scale}")
     return count
+
+
+def check_free_bins(op: str, bins: Sequence[int], sampling_ratio: int) -> None:
+    """For an operator that places each bin on its own, and so lists each one's pixels."""
+    check_sampling_ratio(op, sampling_ratio)
+    if bins[0] * bins[1] > _MOST_FREE_BINS:
+        raise ValueError(f"{op}: output_size must make at most {_MOST_FREE_BINS} bins, got {tuple(bins)}")
 
 
 def check_sampling_ratio(op: str, sampling_ratio: int) -> None:

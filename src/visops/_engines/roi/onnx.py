@@ -81,7 +81,7 @@ def weighted_sums(feature_map: Tensor, image: Tensor, y: Band, x: Band) -> Tenso
 
 
 def average_free_bins(features: Tensor, bins: FreeBins, sampling_ratio: int) -> Tensor:
-    """A loop over the boxes. RoiAlign could take each bin as a box, but would round its size, and so miscount samples."""
+    """A loop over the boxes. RoiAlign could take each bin as a box, but would round its size and miscount samples."""
 
     def step(frames: Tensor, image: Tensor, pixels: Tensor) -> Tensor:
         _, height, width, _ = pixels.shape

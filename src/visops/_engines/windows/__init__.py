@@ -2,7 +2,7 @@
 
 A `coarse` map is ``(N, C, H, W)``, and a `fine` one ``(N, C, H * scale, W * scale)``. Each fine pixel has a window on
 the coarse map, centred on the pixel that covers it. `weights` is ``(N, groups * side^2, H * scale, W * scale)``, and a
-tap beyond the map takes no part. Each pass is the derivative, in its output, of one sum over channels, pixels and taps::
+tap beyond the map takes no part. Each pass is the derivative, in its output, of the sum of all terms::
 
     weights[tap, pixel] * fine[channel, pixel] * coarse[channel, the tap's pixel]
 

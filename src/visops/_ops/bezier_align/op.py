@@ -6,7 +6,7 @@ from ..._engines.roi.boxes import (
     Form,
     across_images,
     bins_of,
-    check_sampling_ratio,
+    check_free_bins,
     images_of,
     map_arguments,
     map_gradient_spec,
@@ -33,8 +33,9 @@ LEAST_SIZE = 1e-30
 def bezier_align(
     input: Tensor, rois: Tensor, output_size: Pair, spatial_scale: float, sampling_ratio: int, aligned: bool
 ) -> TensorSpec:
-    check_sampling_ratio(_NAME, sampling_ratio)
-    return pooled_spec(_NAME, input, rois, output_size, spatial_scale, CURVES)
+    output = pooled_spec(_NAME, input, rois, output_size, spatial_scale, CURVES)
+    check_free_bins(_NAME, output_size, sampling_ratio)
+    return output
 
 
 @operator(
@@ -53,8 +54,9 @@ def bezier_align_backward(
     sampling_ratio: int,
     aligned: bool,
 ) -> TensorSpec:
-    check_sampling_ratio(_NAME, sampling_ratio)
-    return map_gradient_spec(_NAME, grad_output, rois, map_size, channels_last, spatial_scale, CURVES)
+    gradient = map_gradient_spec(_NAME, grad_output, rois, map_size, channels_last, spatial_scale, CURVES)
+    check_free_bins(_NAME, grad_output.shape[2:], sampling_ratio)
+    return gradient
 
 
 @bezier_align.derivatives.backward

@@ -31,7 +31,7 @@ def border_align(input: Tensor, boxes: Tensor, pool_size: int) -> tuple[TensorSp
     return output, output._replace(dtype=torch.int32)
 
 
-def _check_argmax(op: str, call: Call) -> None:
+def check_argmax(op: str, call: Call) -> None:
     for step in map(int, call.argmax.aminmax() if call.argmax.is_cpu and call.argmax.numel() else ()):
         if not 0 <= step <= call.pool_size:
             raise IndexError(f"{_NAME}: argmax must be in [0, {call.pool_size}], got {step}")
@@ -39,7 +39,7 @@ def _check_argmax(op: str, call: Call) -> None:
 
 # With the winners given, the operator is linear, so its gradient does not depend on the input's values.
 border_align_backward = gradient_operator(
-    border_align, "input", constants=["input", "argmax"], check_values=_check_argmax
+    border_align, "input", constants=["input", "argmax"], check_values=check_argmax
 )
 
 

@@ -24,8 +24,8 @@ def correlation(
     """Compare each patch of one map with the patches around it in another: the cost volume of FlowNet and PWC-Net.
 
     ``output[n, a, b, i, j]`` sums, over the channels and over kernel ``(i, j)`` of a convolution, `input1` times the
-    pixel of `input2` that lies ``a - m`` steps down and ``b - m`` across. Pixels beyond the map are skipped, and nothing
-    is divided. Every setting but `max_displacement` may be a ``(height, width)`` pair.
+    pixel of `input2` that lies ``a - m`` steps down and ``b - m`` across. Pixels beyond the map are skipped, and
+    nothing is divided. Every setting but `max_displacement` may be a ``(height, width)`` pair.
 
     Args:
         input1: ``(N, C, H, W)``.

@@ -24,8 +24,8 @@ def deform_roi_pool(
     """Aligned, average RoIAlign in which each bin moves on its own (Dai et al., Deformable Convolutional Networks).
 
     A bin moves by its offset times `gamma` times the box's width or height. The offset's gradient is taken from the
-    right at whole pixels, and is 0 for a sample that the border clamps. A bin with a NaN or infinite offset or box gives
-    NaN and adds nothing to any gradient. The boxes receive no gradient.
+    right at whole pixels, and is 0 for a sample that the border clamps. A bin with a NaN or infinite offset or box
+    gives NaN and adds nothing to any gradient. The boxes receive no gradient.
 
     Args:
         input: The map, ``(N, C, H, W)``.

@@ -5,7 +5,7 @@ from torch import Tensor
 from ..._engines.roi.boxes import (
     across_images,
     bins_of,
-    check_sampling_ratio,
+    check_free_bins,
     images_of,
     map_arguments,
     map_gradient_spec,
@@ -86,7 +86,7 @@ def deform_roi_pool_backward_offset(
 
 
 def _check_moves(offset: Tensor | None, shape: tuple[int, ...], sampling_ratio: int, gamma: float) -> None:
-    check_sampling_ratio(_NAME, sampling_ratio)
+    check_free_bins(_NAME, shape[2:], sampling_ratio)
     if not -3e38 < gamma < 3e38:
         raise ValueError(f"{_NAME}: gamma must be finite in float32, got {gamma}")
     if offset is not None:

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._runtime.checks import as_float, as_int, check_shape, check_tensor, for_torchvision
-from ..._runtime.dispatch.eager import has_values, is_plain
-from ..._runtime.dispatch.lengths import count_of, trim
+from ..._runtime.checks import as_float, as_int, check_shape, check_tensor, for_torchvision, from_array
+from ..._runtime.dispatch.eager import is_plain
+from ..._runtime.dispatch.lengths import check_eager, count_of, trim
 from ..._runtime.dispatch.precision import call_as_given, side_by_side
-from ..._runtime.torch_internals import break_graph, has_dual_level
+from ..._runtime.torch_internals import has_dual_level
 from . import op
 
 Array = TypeVar("Array", Tensor, np.ndarray)
@@ -37,7 +37,7 @@ def nms(
         The kept boxes by falling score, as ``(k, 5)`` rows that end with the score, and their ``(k,)`` int64 indices.
         They are NumPy arrays if `boxes` is one.
     """
-    dets, indices = _nms(_as_tensor(boxes), _as_tensor(scores), None, iou_threshold, offset, score_threshold, max_num)
+    dets, indices = _nms(from_array(boxes), from_array(scores), None, iou_threshold, offset, score_threshold, max_num)
     return _like(boxes, dets), _like(boxes, indices)
 
 
@@ -68,7 +68,7 @@ def soft_nms(
         As `nms`: ``(k, 5)`` rows, which end with the lowered score, and their ``(k,)`` indices.
     """
     settings = iou_threshold, sigma, min_score, method, offset
-    dets, indices = _soft_nms(_as_tensor(boxes), _as_tensor(scores), None, *settings)
+    dets, indices = _soft_nms(from_array(boxes), from_array(scores), None, *settings)
     return _like(boxes, dets), _like(boxes, indices)
 
 
@@ -136,13 +136,13 @@ def nms_match(dets: Array, iou_threshold: float) -> list[Array]:
         One int64 array of indices per group, of the kind of `dets`. Groups and their members go by falling score.
     """
     threshold = as_float("nms_match", "iou_threshold", iou_threshold)
-    rows = _as_tensor(dets)
+    rows = from_array(dets)
     check_tensor("nms_match", "dets", rows)
     if rows.shape == (0,):
         return []
     indices, sizes = op.nms_match(rows, threshold)
     (sizes,) = trim("nms_match", sizes.count_nonzero(), sizes)
-    _check_loop("nms_match", "groups", sizes)
+    check_eager("nms_match", "groups", sizes)
     return [_like(dets, group) for group in indices.split(sizes.tolist())]
 
 
@@ -199,7 +199,7 @@ def _class_by_class(
 ) -> tuple[Tensor, Tensor]:
     if labels is None or len(labels) == 0:
         return suppress(boxes, scores, **settings)
-    _check_loop("batched_nms", "classes", labels)
+    check_eager("batched_nms", "classes", labels)
     new_scores, survivors = [], []
     for label in labels.unique():
         members = (labels == label).nonzero()[:, 0]
@@ -211,15 +211,6 @@ def _class_by_class(
     return _detections(boxes, kept_scores, indices[ranking]), indices[ranking]
 
 
-def _check_loop(name: str, subject: str, tensor: Tensor) -> None:
-    """A graph would keep the number of steps that it was traced with."""
-    reason = f"{name}: the data decides how many {subject} there are, so no graph can hold this call"
-    if torch.compiler.is_dynamo_compiling():
-        break_graph(reason)
-    elif not has_values(tensor):
-        raise NotImplementedError(reason)
-
-
 def _detections(boxes: Tensor, kept_scores: Tensor, indices: Tensor) -> Tensor:
     return side_by_side(boxes.index_select(0, indices), kept_scores.unsqueeze(1))
 
@@ -229,11 +220,6 @@ def _needs_only_values(boxes: Tensor, scores: Tensor, labels: Tensor | None) -> 
     if not is_plain((boxes, scores) if labels is None else (boxes, scores, labels)) or has_dual_level():
         return False
     return not boxes.requires_grad and not scores.requires_grad
-
-
-def _as_tensor(array: Tensor | np.ndarray) -> Tensor:
-    # A tensor cannot view an array that is read-only or runs backwards.
-    return torch.from_numpy(array.copy()) if isinstance(array, np.ndarray) else array
 
 
 def _like(given: Array, result: Tensor) -> Array:

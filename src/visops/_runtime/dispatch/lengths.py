@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..torch_internals import is_fake_without_symbols
-from .eager import is_plain
+from ..torch_internals import break_graph, is_fake_without_symbols
+from .eager import has_values, is_plain
 
 
 def pad_into(output: Tensor, result: Tensor, filler: float) -> None:
@@ -39,6 +39,15 @@ def count_of(length: Tensor) -> int:
         return int(length)
     # PyTorch's comparison and sum take longer than suppressing a hundred boxes.
     return int(np.count_nonzero(length.numpy() >= 0) if length.is_cpu else (length >= 0).sum())
+
+
+def check_eager(op: str, subject: str, tensor: Tensor) -> None:
+    """Refuse to trace a loop or a list whose length the values decide. A graph would keep the one that it saw."""
+    reason = f"{op}: the data decides how many {subject} there are, so no graph can hold this call"
+    if torch.compiler.is_dynamo_compiling():
+        break_graph(reason)
+    elif not has_values(tensor):
+        raise NotImplementedError(reason)
 
 
 def _check_sizes_may_vary(op: str, tensor: Tensor) -> None:
