@@ -85,7 +85,7 @@ def warm_up_and_check(workload: Workload, trial: Trial, options: Options) -> lis
 
 
 def check_agreement(subject: str, got: Any, want: Any, tolerance: float) -> None:
-    for ours, theirs in zip(tree_leaves(got), tree_leaves(want), strict=True):
+    for ours, theirs in zip(_tensors(got), _tensors(want), strict=True):
         if ours.shape != theirs.shape:
             raise SystemExit(f"{subject}: shape {tuple(ours.shape)} against {tuple(theirs.shape)}")
         error = float((ours - theirs).abs().max())
@@ -95,7 +95,13 @@ def check_agreement(subject: str, got: Any, want: Any, tolerance: float) -> None
 
 
 def size_of(tensors: Any) -> int:
-    return sum(tensor.nbytes for tensor in tree_leaves(tensors))
+    return sum(tensor.nbytes for tensor in _tensors(tensors))
+
+
+def _tensors(result: Any) -> list[torch.Tensor]:
+    """A result's tensors. Lists of numbers count as one."""
+    leaves = tree_leaves(result)
+    return [torch.tensor(leaves)] if leaves and isinstance(leaves[0], int | float) else leaves
 
 
 def peak_beyond_outputs(call: Call, options: Options) -> int | None:

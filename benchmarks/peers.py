@@ -22,6 +22,15 @@ def torchvision(call: Call, name: str = "torchvision", same_result: bool = True)
     return Peer(name, call, "torchvision", same_result)
 
 
+def upright_align(features: Tensor, rois: Tensor, bins: int) -> Peer:
+    """The nearest compiled kernel to a pooling that no peer has."""
+
+    def call() -> Tensor:
+        return torchvision_ops().roi_align(features, rois, bins, 1.0, 0, aligned=True)
+
+    return torchvision(call, "torchvision's roi_align", same_result=False)
+
+
 def onnx_runtime(
     node: str, *inputs: Tensor, finish: Callable[[Tensor], Tensor] = lambda output: output, **attributes: Any
 ) -> list[Peer]:

@@ -9,8 +9,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+import visops
+
 Call = Callable[[], Any]
 NCHW, CHANNELS_LAST, NO_LAYOUT = "NCHW", "channels-last", ""
+# A backward pass may take three times as long as its forward pass.
+BACKWARD_TARGETS = {"cpu": 0.33, "cuda": None}
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Options:
 
     def size(self, full: int, tiny: int) -> int:
         return min(full, tiny) if self.tiny else full
+
+    def noise(self, shape: Sequence[int], tiny: Sequence[int]) -> Tensor:
+        return torch.randn([*map(self.size, shape, tiny)], device=self.place, dtype=self.dtype)
 
     def selects(self, name: str) -> bool:
         return not self.filters or any(word.lower() in name.lower() for word in self.filters)
@@ -92,6 +99,11 @@ def forward(function: Callable[..., Any], *inputs: Any) -> Call:
     return lambda: function(*inputs)
 
 
+def on_the_reference(function: Callable[..., Any], *inputs: Any) -> Any:
+    with visops.backend("reference"):
+        return function(*inputs)
+
+
 def backward(function: Callable[..., Tensor], *inputs: Tensor) -> Call:
     """The gradients of all inputs, from a graph that the first call records."""
     leaves = [tensor.detach().requires_grad_() for tensor in inputs]
@@ -108,6 +120,22 @@ def both_passes(function: Callable[..., Tensor], *inputs: Tensor) -> Call:
         return output.detach(), *torch.autograd.grad(output, leaves, incoming(output))
 
     return call
+
+
+def beside_its_forward(
+    function: Callable[..., Tensor],
+    maps: list[Tensor],
+    others: Sequence[Tensor],
+    output: Sequence[int],
+    flops: float = 0,
+) -> Trial:
+    """The backward pass of ``function(*maps, *others)``, whose peer is the forward pass in its faster layout."""
+    ours = in_both_layouts(lambda maps: backward(function, *maps, *others), maps)
+    forwards = in_both_layouts(lambda maps: forward(function, *maps, *others), maps)
+    peers = [Peer("our forward pass", call, same_result=False) for call in forwards.values()]
+    # A gradient in one input reads the others.
+    read = [*maps, *others] if len(maps) + len(others) > 1 else []
+    return Trial(ours, peers, [maps[0].new_empty(output, device="meta"), *read], flops=flops)
 
 
 def _incoming_gradient() -> Callable[[Tensor], Tensor]:

@@ -28,11 +28,7 @@ def _two_products(features: Tensor, rois: Tensor, bins: int) -> Tensor:
 def _box_head(options: Options, scene: Scene = BOX_HEAD_P3) -> Trial:
     features, rois = scene.make(options)
     bins = options.size(7, 3)
-
-    def theirs() -> Tensor:
-        return peers.torchvision_ops().roi_align(features, rois, bins, 1.0, 0, aligned=True)
-
-    others = [peers.torchvision(theirs, "torchvision's roi_align", same_result=False)]
+    others = [peers.upright_align(features, rois, bins)]
     ours = partial(visops.prroi_pool, rois=rois, output_size=bins)
     return pooling.pooling_trial(
         features, rois, bins, ours, others, expected=partial(_two_products, features, rois[:50], bins)

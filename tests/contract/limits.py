@@ -36,12 +36,12 @@ _POOLINGS = [
 _SMALL_POOLINGS = [((1, channels, 4, 4), [0, 0, 0, 3, 3], 1, 2, 2) for channels in (1, 256)]
 
 
-def pooling_limits(name, pool, longest_square=4096):
+def pooling_limits(name, pool, longest_side=16384):
     """``pool(features, rois, side, ratio)`` at each limit that the RoI operators state."""
 
     def run_one(shape, box, count, side, ratio):
         features, rois = torch.ones(shape, requires_grad=True), torch.tensor([box] * count, dtype=torch.float32)
-        output = pool(features, rois.requires_grad_(), min(side, longest_square) if type(side) is int else side, ratio)
+        output = pool(features, rois.requires_grad_(), torch.tensor(side).clamp(max=longest_side), ratio)
         output.sum().backward()
         assert -1e-6 < output.min() <= output.max() < 1.001 and features.grad.isfinite().all()
 

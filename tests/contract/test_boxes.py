@@ -195,11 +195,14 @@ def test_samples_that_rounding_carries_beyond_their_box(pool_mode, kernels, devi
     torch.testing.assert_close(got, want, rtol=2e-5, atol=1e-25)
 
 
-def test_the_longest_output_side(pool, backend, device):
+def test_the_longest_output_side(name, pool, backend, device):
     if backend == "triton" and device == "cpu":
         pytest.skip("too slow for the interpreter")
-    output = pool(torch.ones(1, 1, 6, 6, device=device), torch.tensor([[0, 1, 1, 4, 4.0]], device=device), (1, 16384))
-    assert_close(output, torch.ones(1, 1, 1, 16384))
+    side = merged("LONGEST_SIDES").get(name, 16384)
+    inputs = torch.ones(1, 1, 6, 6, device=device), torch.tensor([[0, 1, 1, 4, 4.0]], device=device)
+    assert_close(pool(*inputs, (1, side)), torch.ones(1, 1, 1, side))
+    with pytest.raises(ValueError, match=rf"output_size must be in \[1, {side}\], got \(2, {side + 1}\)"):
+        pool(*inputs, (2, side + 1))
 
 
 @pytest.mark.parametrize(
@@ -217,8 +220,7 @@ def test_the_longest_output_side(pool, backend, device):
         ({"features": torch.zeros(1, 1, 0, 4)}, ValueError, "at least one pixel, got 0x4"),
         ({"features": torch.zeros(1, 1, 4, 4, dtype=torch.uint8)}, TypeError, "got torch.uint8"),
         ({"features": torch.zeros(1, 1, 4, 4).numpy()}, TypeError, "must be a tensor, got ndarray"),
-        ({"output_size": 0}, ValueError, r"output_size must be in \[1, 16384\], got \(0, 0\)"),
-        ({"output_size": (2, 16385)}, ValueError, r"output_size must be in \[1, 16384\], got \(2, 16385\)"),
+        ({"output_size": 0}, ValueError, r"output_size must be in \[1, \d+\], got \(0, 0\)"),
         ({"output_size": (2, 2, 2)}, ValueError, r"output_size must be .* got \(2, 2, 2\)"),
         ({"output_size": 2**63}, ValueError, "output_size must .* got 9223372036854775808"),
         ({"output_size": 2.5}, TypeError, "output_size must be an integer, got 2.5"),

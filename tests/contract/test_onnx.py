@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 from visops._runtime.dispatch.onnx import FIRST_RELEASE
 
 from ..tiers import since, slow
-from .programs import CASES, Program, assert_same_outputs, dynamic_shapes, each, having, lacks, resized
+from .programs import CASES, Program, assert_same_outputs, dynamic_shapes, each, function_of, having, lacks, resized
 
 pytestmark = [slow, since(FIRST_RELEASE, "export is refused")]
 
@@ -75,5 +75,5 @@ def test_onnx_runtime_gives_our_numbers(case):
 
 @each([case for case in CASES if lacks(case, "onnx")])
 def test_an_operator_without_a_translation_says_so(case):
-    with pytest.raises(torch.onnx.OnnxExporterError, match="there is no onnx implementation"):
+    with pytest.raises(torch.onnx.OnnxExporterError, match=f"{function_of(case)}: .*no (onnx|graph)"):
         torch.onnx.export(Program(case), ([case.inputs()],), verbose=False)

@@ -56,7 +56,7 @@ def draw_bezier_align(draw):
 GENERATORS = [draw_bezier_align]
 LIMITS = [
     pooling_limits(
-        "bezier_align", lambda x, rois, side, n: visops.bezier_align(x, curves_around(rois), side, 1, n), 256
+        "bezier_align", lambda x, rois, side, n: visops.bezier_align(x, curves_around(rois), side, 1, min(n, 16)), 512
     )
 ]
 

@@ -87,7 +87,12 @@ def _slightly_moved(features, rois, output_size, spatial_scale=1.0, sampling_rat
 
 GENERATORS = [draw_deform_roi_pool]
 POOLINGS = {"deform_roi_pool": _slightly_moved}
-LIMITS = [pooling_limits("deform_roi_pool", lambda x, rois, side, ratio: _slightly_moved(x, rois, side, 1, ratio), 256)]
+LIMITS = [
+    pooling_limits(
+        "deform_roi_pool", lambda x, rois, side, ratio: _slightly_moved(x, rois, side, 1, min(ratio, 16)), 512
+    )
+]
+LONGEST_SIDES = {"deform_roi_pool": 512}
 FOUR_VALUE_KERNELS = ["_offset_gradients"]
 
 

@@ -12,8 +12,9 @@ from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, is_channels_last, sum_dtype
 
 MAX_OUTPUT_SIDE = 16384
+# Where each bin is placed on its own, each has its own list of pixels.
+MAX_FREE_SIDE = 512
 MAX_SAMPLING_RATIO = 1024
-_MOST_FREE_BINS = 1 << 16
 # Scaled corners are clamped to this, so that no product of an extent and a count overflows float32.
 COORDINATE_LIMIT = 1e30
 
@@ -21,10 +22,11 @@ Boxes = Tensor | Sequence[Tensor]
 
 
 class Form(NamedTuple):
-    """What users call an operator's boxes, and how many numbers follow the image in each row."""
+    """What users call an operator's boxes, how many numbers follow the image in each row, and its output's limit."""
 
     name: str
     coordinates: int
+    longest_side: int = MAX_OUTPUT_SIDE
 
 
 UPRIGHT = Form("rois", 4)
@@ -69,13 +71,6 @@ def check_rois(op: str, rois: Tensor, spatial_scale: float = 1.0, form: Form = U
     return count
 
 
-def check_free_bins(op: str, bins: Sequence[int], sampling_ratio: int) -> None:
-    """For an operator that places each bin on its own, and so lists each one's pixels."""
-    check_sampling_ratio(op, sampling_ratio)
-    if bins[0] * bins[1] > _MOST_FREE_BINS:
-        raise ValueError(f"{op}: output_size must make at most {_MOST_FREE_BINS} bins, got {tuple(bins)}")
-
-
 def check_sampling_ratio(op: str, sampling_ratio: int) -> None:
     if sampling_ratio > MAX_SAMPLING_RATIO:
         raise ValueError(f"{op}: sampling_ratio must be at most {MAX_SAMPLING_RATIO}, got {sampling_ratio}")
@@ -88,7 +83,7 @@ def pooled_spec(
     _, channels, height, width = check_shape(op, "the feature map", features, "N", "C", "H", "W")
     check_float(op, "the feature map", features)
     count = check_rois(op, rois, spatial_scale, form)
-    _check_sides(op, height, width, output_size)
+    _check_sides(op, height, width, output_size, form.longest_side)
     return TensorSpec((count, channels, *output_size), features.dtype, is_channels_last(features))
 
 
@@ -106,7 +101,7 @@ def map_gradient_spec(
     _, channels, rows, columns = check_shape(op, "grad_output", grad_output, count, "C", "Ph", "Pw")
     check_float(op, "grad_output", grad_output)
     batch, height, width = map_size
-    _check_sides(op, height, width, (rows, columns))
+    _check_sides(op, height, width, (rows, columns), form.longest_side)
     return TensorSpec((batch, channels, height, width), grad_output.dtype, channels_last)
 
 
@@ -181,9 +176,9 @@ def example_rois(features: Tensor) -> Tensor:
     return torch.cat([torch.randint(batch, (len(corners), 1)), corners.flatten(1)], dim=1)
 
 
-def _check_sides(op: str, height: int, width: int, output_size: Sequence[int]) -> None:
+def _check_sides(op: str, height: int, width: int, output_size: Sequence[int], longest: int) -> None:
     if height == 0 or width == 0:
         raise ValueError(f"{op}: the feature map must have at least one pixel, got {height}x{width}")
     rows, columns = output_size
-    if not (0 < rows <= MAX_OUTPUT_SIDE and 0 < columns <= MAX_OUTPUT_SIDE):
-        raise ValueError(f"{op}: each side of output_size must be in [1, {MAX_OUTPUT_SIDE}], got {tuple(output_size)}")
+    if not (0 < rows <= longest and 0 < columns <= longest):
+        raise ValueError(f"{op}: each side of output_size must be in [1, {longest}], got {tuple(output_size)}")

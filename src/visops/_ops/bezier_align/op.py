@@ -3,10 +3,11 @@ from typing import Any
 from torch import Tensor
 
 from ..._engines.roi.boxes import (
+    MAX_FREE_SIDE,
     Form,
     across_images,
     bins_of,
-    check_free_bins,
+    check_sampling_ratio,
     images_of,
     map_arguments,
     map_gradient_spec,
@@ -17,7 +18,7 @@ from ..._runtime.dispatch.schema import Call, Pair, ThreeSizes
 from ..._runtime.memory import TensorSpec
 
 _NAME = "bezier_align"
-CURVES = Form("beziers", 16)
+CURVES = Form("beziers", 16, MAX_FREE_SIDE)
 # A bin is at least this large, so that between level curves it still has a sample.
 LEAST_SIZE = 1e-30
 
@@ -33,9 +34,8 @@ LEAST_SIZE = 1e-30
 def bezier_align(
     input: Tensor, rois: Tensor, output_size: Pair, spatial_scale: float, sampling_ratio: int, aligned: bool
 ) -> TensorSpec:
-    output = pooled_spec(_NAME, input, rois, output_size, spatial_scale, CURVES)
-    check_free_bins(_NAME, output_size, sampling_ratio)
-    return output
+    check_sampling_ratio(_NAME, sampling_ratio)
+    return pooled_spec(_NAME, input, rois, output_size, spatial_scale, CURVES)
 
 
 @operator(
@@ -54,9 +54,8 @@ def bezier_align_backward(
     sampling_ratio: int,
     aligned: bool,
 ) -> TensorSpec:
-    gradient = map_gradient_spec(_NAME, grad_output, rois, map_size, channels_last, spatial_scale, CURVES)
-    check_free_bins(_NAME, grad_output.shape[2:], sampling_ratio)
-    return gradient
+    check_sampling_ratio(_NAME, sampling_ratio)
+    return map_gradient_spec(_NAME, grad_output, rois, map_size, channels_last, spatial_scale, CURVES)
 
 
 @bezier_align.derivatives.backward

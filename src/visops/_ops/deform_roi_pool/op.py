@@ -3,9 +3,11 @@ from typing import Any
 from torch import Tensor
 
 from ..._engines.roi.boxes import (
+    MAX_FREE_SIDE,
+    UPRIGHT,
     across_images,
     bins_of,
-    check_free_bins,
+    check_sampling_ratio,
     images_of,
     map_arguments,
     map_gradient_spec,
@@ -17,6 +19,7 @@ from ..._runtime.dispatch.schema import Call, Pair, ThreeSizes
 from ..._runtime.memory import TensorSpec
 
 _NAME = "deform_roi_pool"
+_FORM = UPRIGHT._replace(longest_side=MAX_FREE_SIDE)
 _BY_BOX = {"grad_output": 0, "rois": 0, "offset": 0, "output": 0}
 
 
@@ -37,7 +40,7 @@ def deform_roi_pool(
     sampling_ratio: int,
     gamma: float,
 ) -> TensorSpec:
-    output = pooled_spec(_NAME, input, rois, output_size, spatial_scale)
+    output = pooled_spec(_NAME, input, rois, output_size, spatial_scale, _FORM)
     _check_moves(offset, (output.shape[0], 2, *output_size), sampling_ratio, gamma)
     return output
 
@@ -59,7 +62,7 @@ def deform_roi_pool_backward(
     sampling_ratio: int,
     gamma: float,
 ) -> TensorSpec:
-    gradient = map_gradient_spec(_NAME, grad_output, rois, map_size, channels_last, spatial_scale)
+    gradient = map_gradient_spec(_NAME, grad_output, rois, map_size, channels_last, spatial_scale, _FORM)
     _check_moves(offset, (rois.shape[0], 2, *grad_output.shape[2:]), sampling_ratio, gamma)
     return gradient
 
@@ -86,7 +89,7 @@ def deform_roi_pool_backward_offset(
 
 
 def _check_moves(offset: Tensor | None, shape: tuple[int, ...], sampling_ratio: int, gamma: float) -> None:
-    check_free_bins(_NAME, shape[2:], sampling_ratio)
+    check_sampling_ratio(_NAME, sampling_ratio)
     if not -3e38 < gamma < 3e38:
         raise ValueError(f"{_NAME}: gamma must be finite in float32, got {gamma}")
     if offset is not None:
