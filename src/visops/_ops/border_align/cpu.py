@@ -41,6 +41,7 @@ from ..._runtime.cpu.language import (
     store,
     subview,
     where,
+    zeros,
 )
 from ..._runtime.dispatch.schema import Call
 from .op import check_argmax
@@ -149,9 +150,7 @@ def _sample(slab: Pointer, samples: _Samples, step: int, lanes: Lanes) -> Vector
 def _spread(task: Task, grad_input: View, grad_output: View, argmax: View[int], boxes: View, layout: _Layout) -> None:
     lanes, count = layout.lanes, boxes.shape[1]
     slab, samples = _new_slab(task, layout), _new_samples(task, layout)
-    grads, winners = scratch(task, lanes.dtype, 4 * _RUN * lanes.count), scratch(task, int32, 4 * _RUN * lanes.count)
-    fill(grads, 4 * _RUN * lanes.count, 0)
-    fill(winners, 4 * _RUN * lanes.count, 0)
+    grads, winners = zeros(task, lanes.dtype, 4 * _RUN * lanes.count), zeros(task, int32, 4 * _RUN * lanes.count)
     for item in task:
         image, first, channels = _group(layout, item)
         fill(slab, 4 * layout.height * layout.width * lanes.count, 0)
@@ -201,10 +200,7 @@ def _group(layout: _Layout, number: int) -> tuple[int, int, int]:
 
 @inline
 def _new_slab(task: Task, layout: _Layout) -> Pointer:
-    size = (4 * layout.height * layout.width + 1) * layout.lanes.count
-    slab = scratch(task, layout.lanes.dtype, size)
-    fill(slab, size, 0)
-    return slab
+    return zeros(task, layout.lanes.dtype, (4 * layout.height * layout.width + 1) * layout.lanes.count)
 
 
 @inline

@@ -17,16 +17,15 @@ from ..._runtime.cpu.language import (
     at,
     copy_matrix,
     fault_in,
-    fill,
     inline,
     kernel,
     lanes_for,
     load,
     minimum,
-    scratch,
     splat,
     store,
     where,
+    zeros,
 )
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import is_channels_last
@@ -60,8 +59,7 @@ def _launch(output: Tensor, input: Tensor, grad: Tensor | None, mode: str) -> La
 def _scan(task: Task, output: View, input: View, grad: View | None, backwards: bool, lanes: Lanes) -> None:
     _, planes, lines, length = input.shape
     bundles, size = (lines + lanes.count - 1) // lanes.count, length * lanes.count
-    values = scratch(task, lanes.dtype, 2 * size)
-    fill(values, 2 * size, 0)
+    values = zeros(task, lanes.dtype, 2 * size)
     first, step = (size - lanes.count, -lanes.count) if backwards else (0, lanes.count)
     for item in task:
         bundle = item // bundles // planes, item // bundles % planes, item % bundles * lanes.count

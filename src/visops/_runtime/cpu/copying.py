@@ -6,10 +6,11 @@ from typing import TypeVar
 
 from numba.core import cgutils, types
 
-from .annotations import Element, Lanes, Pointer
+from .annotations import DType, Element, Lanes, Pointer, Task
 from .arithmetic import minimum
 from .numbers import I64, Half, bit_width
 from .primitives import Builder, Context, Emitted, Value, compile_time, primitive
+from .scratch import scratch
 from .simd import load, splat, store, stream, transpose_square
 from .subroutines import inline, noinline
 from .vectors import LanesType, one_register, retyped
@@ -33,6 +34,14 @@ def fill(to: Pointer[_Number], count: int, value: _Number) -> None:
     else:
         for i in range(0, count, lanes.count):
             store(to + minimum(i, count - lanes.count), splat(lanes, value))
+
+
+@inline
+def zeros(task: Task, dtype: DType, count: int) -> Pointer:
+    """Like `scratch`, but cleared."""
+    memory = scratch(task, dtype, count)
+    fill(memory, count, 0)
+    return memory
 
 
 @inline

@@ -25,7 +25,7 @@ from .annotations import (
 from .arguments import flattened
 from .arithmetic import ceil, floor, fma, maximum, minimum, where
 from .clearing import clear, fault_in
-from .copying import STREAMED_BYTES, copy_matrix, copy_run, fill, stream_run
+from .copying import STREAMED_BYTES, copy_matrix, copy_run, fill, stream_run, zeros
 from .elementary import exp_of_negative, log1p_of_fraction
 from .kernel import kernel
 from .launch import Launch
@@ -138,4 +138,5 @@ __all__ = [
     "uint64",
     "where",
     "workspace",
+    "zeros",
 ]

@@ -42,15 +42,15 @@ def _unwoven(first: Vector, second: Vector) -> tuple[Vector, Vector]:
 def interleave(to: Pointer, source: Pointer, stride: int, runs: int, count: int) -> None:
     """Set `count` elements to one from each of some runs in turn. The runs begin `stride` elements apart."""
     lanes = one_register(to.dtype)
+    whole = count & -2 * lanes.count
     if runs == 1:
         for i in range(0, count, lanes.count):
             store(to + i, load(source + i, lanes, count - i), count - i)
     elif runs == 2:
-        for i in range(0, count, 2 * lanes.count):
-            left, run = count - i, source + (i >> 1)
-            low, high = _woven(load(run, lanes, left + 1 >> 1), load(run + stride, lanes, left >> 1))
-            store(to + i, low, left)
-            store(to + (i + lanes.count), high, left - lanes.count)
+        for i in range(0, whole, 2 * lanes.count):
+            _weave_part(to + i, source + (i >> 1), stride, 2 * lanes.count)
+        if whole < count:
+            _weave_part(to + whole, source + (whole >> 1), stride, count - whole)
     else:
         for number in range(runs):
             run = source + number * stride
@@ -62,17 +62,32 @@ def interleave(to: Pointer, source: Pointer, stride: int, runs: int, count: int)
 def deinterleave(to: Pointer, stride: int, source: Pointer, runs: int, count: int) -> None:
     """The inverse of `interleave`: deal `count` elements out to some runs."""
     lanes = one_register(to.dtype)
+    whole = count & -2 * lanes.count
     if runs == 1:
         interleave(to, source, 0, 1, count)
     elif runs == 2:
-        for i in range(0, count, 2 * lanes.count):
-            left, run = count - i, to + (i >> 1)
-            low, high = load(source + i, lanes, left), load(source + (i + lanes.count), lanes, left - lanes.count)
-            even, odd = _unwoven(low, high)
-            store(run, even, left + 1 >> 1)
-            store(run + stride, odd, left >> 1)
+        for i in range(0, whole, 2 * lanes.count):
+            _unweave_part(to + (i >> 1), stride, source + i, 2 * lanes.count)
+        if whole < count:
+            _unweave_part(to + (whole >> 1), stride, source + whole, count - whole)
     else:
         for number in range(runs):
             run = to + number * stride
             for i in range(number, count, runs):
                 run[0], run = source[i], run + 1
+
+
+@inline
+def _weave_part(to: Pointer, source: Pointer, stride: int, count: int) -> None:
+    lanes = one_register(to.dtype)
+    low, high = _woven(load(source, lanes, count + 1 >> 1), load(source + stride, lanes, count >> 1))
+    store(to, low, count)
+    store(to + lanes.count, high, count - lanes.count)
+
+
+@inline
+def _unweave_part(to: Pointer, stride: int, source: Pointer, count: int) -> None:
+    lanes = one_register(to.dtype)
+    even, odd = _unwoven(load(source, lanes, count), load(source + lanes.count, lanes, count - lanes.count))
+    store(to, even, count + 1 >> 1)
+    store(to + stride, odd, count >> 1)

@@ -8,7 +8,6 @@ from torch import Tensor
 from ...._runtime.cpu.language import (
     Pair,
     Pointer,
-    Task,
     View,
     at,
     copy_matrix,
@@ -19,7 +18,6 @@ from ...._runtime.cpu.language import (
     maximum,
     minimum,
     noinline,
-    scratch,
 )
 from ..window import Window
 
@@ -98,13 +96,6 @@ def band_of(division: Division, item: int, height: int) -> Pair:
 def within(top: int, count: int, height: int) -> Pair:
     """The part of a range of rows that lies on a map."""
     return maximum(top, 0), minimum(top + count, height)
-
-
-@inline
-def zeros(task: Task, like: View, count: int) -> Pointer:
-    memory = scratch(task, like.dtype, count)
-    fill(memory, count, 0)
-    return memory
 
 
 @noinline

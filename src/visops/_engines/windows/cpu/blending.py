@@ -32,9 +32,10 @@ from ...._runtime.cpu.language import (
     store,
     store_each,
     stream_run,
+    zeros,
 )
 from ..window import Window
-from .bands import Division, Planes, band_of, clear_outside, divide, pack, planes_of, row_at, within, zeros
+from .bands import Division, Planes, band_of, clear_outside, divide, pack, planes_of, row_at, within
 
 # A cache line of a channels-last map.
 _CHUNK = 16
@@ -81,9 +82,12 @@ def _blend(
     # The rows of the source and of the output that one coarse row stands for.
     reads, writes = (scale, 1) if turned else (1, scale)
     tall, width = side * reads, weights.shape[3]
-    own_weights, tile = zeros(task, output, band_rows * scale * side * side * span), _new_tile(task, output, division)
-    packed = zeros(task, output, minimum((band_rows + side - 1) * reads, source.shape[2]) * chunk * pitch)
-    line = zeros(task, output, chunk * span + span)
+    own_weights, tile = (
+        zeros(task, output.dtype, band_rows * scale * side * side * span),
+        _new_tile(task, output, division),
+    )
+    packed = zeros(task, output.dtype, minimum((band_rows + side - 1) * reads, source.shape[2]) * chunk * pitch)
+    line = zeros(task, output.dtype, chunk * span + span)
     for item in task:
         to, planes = planes_of(output, division, item), planes_of(source, division, item)
         top, bottom = band_of(division, item, to.height // writes)
@@ -124,7 +128,7 @@ def _tile_stride(division: Division) -> int:
 
 @inline
 def _new_tile(task: Task, output: View, division: Division) -> Pointer:
-    return zeros(task, output, division.chunk * _tile_stride(division))
+    return zeros(task, output.dtype, division.chunk * _tile_stride(division))
 
 
 @inline

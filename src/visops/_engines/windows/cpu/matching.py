@@ -21,9 +21,10 @@ from ...._runtime.cpu.language import (
     load_each,
     minimum,
     store_each,
+    zeros,
 )
 from ..window import Window
-from .bands import Division, band_of, clear_outside, divide, pack, planes_of, row_at, within, zeros
+from .bands import Division, band_of, clear_outside, divide, pack, planes_of, row_at, within
 
 _CHUNK = 32
 _Two = tuple[Pointer, Pointer]
@@ -51,9 +52,9 @@ def _match(
     side, _, scale, _, _, band_rows, chunk, step, span, pitch = division
     taps, width = side * side, fine.shape[3]
     # A row of taps that nothing wants goes into the first one, which is spare.
-    sums = zeros(task, fine, (side + band_rows * scale * taps) * span) + side * span
-    packed = zeros(task, fine, minimum(band_rows + side - 1, coarse.shape[2]) * chunk * pitch)
-    centres, line = zeros(task, fine, band_rows * scale * chunk * span), zeros(task, fine, chunk * span)
+    sums = zeros(task, fine.dtype, (side + band_rows * scale * taps) * span) + side * span
+    packed = zeros(task, fine.dtype, minimum(band_rows + side - 1, coarse.shape[2]) * chunk * pitch)
+    centres, line = zeros(task, fine.dtype, band_rows * scale * chunk * span), zeros(task, fine.dtype, chunk * span)
     for item in task:
         to, sources, own = (
             planes_of(weights, division, item),
