@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 
 from ...._runtime.cpu.language import (
+    CACHE_LINE,
     Pair,
     Pointer,
     View,
     at,
     copy_matrix,
+    copy_run,
     fill,
     inline,
     interleave,
@@ -18,6 +20,7 @@ from ...._runtime.cpu.language import (
     maximum,
     minimum,
     noinline,
+    prefetch,
 )
 from ..window import Window
 
@@ -106,14 +109,27 @@ def pack(to: Pointer, strides: Pair, planes: Planes, channels: Pair, rows: Pair,
         for channel in range(first, stop):
             for row in range(rows[0], rows[1]):
                 packed = to + ((channel - first) * strides[0] + (row - rows[0]) * strides[1])
-                interleave(packed, row_at(planes, channel, row), 0, repeats, width * repeats)
+                _fetch(row_at(planes, channel + 2, row), width, 0, 1)
+                if repeats == 1:
+                    copy_run(packed, row_at(planes, channel, row), width)
+                else:
+                    interleave(packed, row_at(planes, channel, row), 0, repeats, width * repeats)
         return
     for row in range(rows[0], rows[1]):
         packed, source = to + (row - rows[0]) * strides[1], row_at(planes, first, row)
+        _fetch(row_at(planes, first, row + 1), stop - first, by_column, width)
         transposed, stride = (packed, strides[0]) if repeats == 1 else (line, width)
         copy_matrix(transposed, (stride, 1), source, (by_channel, by_column), stop - first, width)
         for channel in range(0 if repeats == 1 else stop - first):
             interleave(packed + channel * strides[0], line + channel * width, 0, repeats, width * repeats)
+
+
+@inline
+def _fetch(first: Pointer, length: int, stride: int, runs: int) -> None:
+    """The runs are too short for the processor to foresee."""
+    for run in range(runs):
+        for i in range(0, length, CACHE_LINE // 4):
+            prefetch(first + (run * stride + i))
 
 
 @noinline

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ...._runtime.cpu.language import (
+    CACHE_LINE,
     REGISTERS,
     STREAMED_BYTES,
     Lanes,
@@ -34,6 +35,7 @@ from ...._runtime.cpu.language import (
     stream_run,
     zeros,
 )
+from ...._runtime.memory import is_channels_last
 from ..window import Window
 from .bands import Division, Planes, band_of, clear_outside, divide, pack, planes_of, row_at, within
 
@@ -62,8 +64,9 @@ def _launch(output: Tensor, source: Tensor, weights: Tensor, window: Window, tur
     division, items, threads = divide(output if turned else source, window, chunk)
     # The sums of two rows take half the registers.
     stack = (lanes_for(output.dtype),) * min(chunk, REGISTERS // 4)
-    if streams := output.nbytes >= STREAMED_BYTES:
-        fault_in(output)
+    has_whole_lines = (output.shape[1] // window.groups | chunk) * output.itemsize % CACHE_LINE == 0
+    streams = output.nbytes >= STREAMED_BYTES and (has_whole_lines or not is_channels_last(output))
+    fault_in(output)
     return _blend(items, output, source, weights, division, stack, turned, streams, threads=threads)
 
 
@@ -117,7 +120,7 @@ def _blend(
                     _blend_two_rows(sums, origin, upper, lower, width, division, stack)
             if reads > 1:
                 _fold(tile, count * to.width, division, line)
-            _write(to, first, (top * writes, bottom * writes), tile, division, streams)
+            _write(to, first, (top * writes, bottom * writes), tile, division, line, streams)
 
 
 @inline
@@ -221,7 +224,9 @@ def _fold(tile: Pointer, pixels: int, division: Division, line: Pointer) -> None
 
 
 @noinline
-def _write(to: Planes, channel: int, rows: Pair, tile: Pointer, division: Division, streams: bool) -> None:
+def _write(
+    to: Planes, channel: int, rows: Pair, tile: Pointer, division: Division, line: Pointer, streams: bool
+) -> None:
     (by_channel, by_row, by_column), stride = to.strides, _tile_stride(division)
     # Rows that follow one another in memory are written as one.
     at_once = maximum(rows[1] - rows[0], 1) if by_row == to.width * by_column else 1
@@ -230,5 +235,11 @@ def _write(to: Planes, channel: int, rows: Pair, tile: Pointer, division: Divisi
         if streams and by_column == 1:
             for number in range(division.chunk):
                 stream_run(place + number * by_channel, sums + number * stride, count)
+        elif streams:
+            for first in range(0, count, division.span):
+                pixels = minimum(division.span, count - first)
+                copy_matrix(line, (1, division.chunk), sums + first, (stride, 1), division.chunk, pixels)
+                for pixel in range(pixels):
+                    stream_run(place + (first + pixel) * by_column, line + pixel * division.chunk, division.chunk)
         else:
             copy_matrix(place, (by_channel, by_column), sums, (stride, 1), division.chunk, count)
