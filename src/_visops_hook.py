@@ -14,6 +14,9 @@ SUPPLIED = {
     "MultiScaleDeformableAttention": "_extensions.deformable_detr",
     "groundingdino._C": "_extensions.deformable_detr",
     "DCNv3": "_extensions.dcnv3",
+    "basicsr.ops.dcn.deform_conv_ext": "_extensions.basicsr",
+    "basicsr.ops.fused_act.fused_act_ext": "_extensions.basicsr",
+    "basicsr.ops.upfirdn2d.upfirdn2d_ext": "_extensions.basicsr",
 }
 
 

@@ -3,8 +3,6 @@
 import os
 import re
 import runpy
-import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +11,8 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import visops
+
+from .processes import two_ranks
 
 pytestmark = pytest.mark.slow
 
@@ -34,25 +34,15 @@ def _gradients_of_the_example():
     return steps
 
 
-def _free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
 def test_two_ranks_get_the_gradients_of_one_process(tmp_path, monkeypatch):
     starved = runpy.run_path(str(EXAMPLE))["make_batch"](step=1, rank=1, ranks=2)
     assert len(starved.rois) == 0 and not starved.mask.any()
 
     cache = tmp_path / "cache"
-    settings = {"VISOPS_CACHE_DIR": str(cache), "VISOPS_BACKEND": "numba", "GLOO_SOCKET_IFNAME": "lo"}
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    command = [*torchrun, f"--master-port={_free_port()}", __file__, tmp_path]
-    run = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, timeout=900)
-    assert run.returncode == 0, run.stderr
+    printed = two_ranks("-m", __name__, tmp_path, VISOPS_CACHE_DIR=cache, VISOPS_BACKEND="numba")
     assert any(path.is_file() for path in cache.rglob("*"))
-    losses = [float(loss) for loss in re.findall(r"loss (\S+)", run.stdout)]
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", printed)]
     assert losses[-1] < losses[0] / 4
 
     monkeypatch.setattr(sys, "argv", [])

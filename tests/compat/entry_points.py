@@ -8,7 +8,7 @@ import torch
 
 from visops.compat.mmcv._extension import implemented
 
-from ..contract.cases import random_rois
+from ..contract.cases import assert_close, random_rois
 
 EXTENSION = implemented()
 
@@ -36,12 +36,23 @@ class EntryPoint:
     def arguments(self, device="cpu", seed=0, **changes):
         torch.manual_seed(seed)
         values = self.make() | changes
-        wanted = {key: values[key] for key in inspect.signature(self.function).parameters}
+        wanted = {key: values[key] for key in inspect.signature(self.function).parameters if key in values}
         return {key: value.to(device) if torch.is_tensor(value) else value for key, value in wanted.items()}
 
 
 def noise_like(tensor, *names):
     return {name: torch.randn_like(tensor) for name in names}
+
+
+def assert_same_two_derivatives(function, expected, *tensors):
+    """The output, the gradients of its squares, and those of theirs, as a GAN's regulariser takes them."""
+    results, leaves = [], [tensor.requires_grad_() for tensor in tensors]
+    for call in (function, expected):
+        output = call(*leaves)
+        first = torch.autograd.grad(output.square().sum(), leaves, create_graph=True)
+        results.append([output, *first, *torch.autograd.grad(first[0].square().sum(), leaves)])
+    for got, want in zip(*results, strict=True):
+        assert_close(got, want)
 
 
 def pooling_arguments():

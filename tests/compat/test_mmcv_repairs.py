@@ -17,6 +17,7 @@ from visops.compat.mmcv import install
 
 from ..contract.cases import assert_close, random_rois
 from ..contract.families.ms_deform_attn import attention_inputs
+from ..processes import one_rank
 from ..tiers import slow
 
 PACKAGE = os.environ.get("MMCV_UNDER_TEST", "mmcv")
@@ -229,3 +230,70 @@ def test_batched_nms_exports_where_mmcv_has_a_rule():
     else:
         with pytest.raises(RuntimeError, match=r"nms: .* dynamo=True"):
             _exported_by_torchscript(Detections(), arguments, 11)
+
+
+@pytest.mark.parametrize("name", ["CARAFE", "CARAFENaive"])
+def test_carafe_trains_on_the_cpu_with_masks_of_another_dtype(name):
+    tensors = torch.randn(2, 4, 3, 5), torch.randn(2, 9, 6, 10).bfloat16()
+    want = with_gradients(lambda x, masks: visops.carafe(x, masks.float(), 3, 1, 2), *tensors)
+    assert_same(with_gradients(getattr(ops, name)(3, 1, 2), *tensors), want)
+
+
+def test_deformable_pooling_trains_under_autocast():
+    layer, rois = ops.ModulatedDeformRoIPoolPack(2, 3, 8), random_rois(4, 2, 9, 11).float()
+    with torch.autocast("cpu"):
+        results = with_gradients(
+            lambda x: layer(x, rois), torch.randn(2, 3, 9, 11), parameters=[layer.offset_fc[4].weight]
+        )
+    assert all(result.dtype == torch.float32 and result.any() for result in results)
+
+
+def test_the_softmax_focal_loss_scales_rows_and_does_not_saturate():
+    logits = torch.tensor([[0, 200.0], [0, 0], [0, 0]], requires_grad=True)
+    losses = ops.SoftmaxFocalLoss(0, 1, reduction="none")(logits, torch.tensor([0, 0, 0]))
+    losses.backward(torch.tensor([0, 1.0, 0]))
+    assert losses[0] == 200 and logits.grad.tolist() == [[0, 0], [-0.5, 0.5], [0, 0]]
+
+
+@pytest.mark.parametrize("settings", [{}, {"affine": False}, {"track_running_stats": False}], ids=str)
+def test_sync_batch_norm_trains_on_rows(settings):
+    with one_rank():
+        layer, plain, rows = ops.SyncBatchNorm(3, **settings), torch.nn.BatchNorm1d(3, **settings), torch.randn(5, 3)
+        layer.load_state_dict(plain.state_dict())
+        assert_same(with_gradients(layer, rows), with_gradients(plain, rows))
+
+
+def test_simple_roi_align_keeps_the_order_of_its_boxes():
+    features = torch.arange(3.0).view(3, 1, 1, 1).expand(3, 1, 8, 8)
+    rois = torch.tensor([[image, 2.0, 2, 6, 6] for image in (2, 0, 1, 0)])
+    assert ops.SimpleRoIAlign(1, 1)(features, rois).flatten().tolist() == [2, 0, 1, 0]
+
+
+def test_corner_pooling_runs_our_kernel_and_still_takes_integers(entered):
+    features = torch.randn(2, 3, 4, 5)
+    assert_same(with_gradients(ops.CornerPool("bottom"), features), with_gradients(lambda x: x.cummax(2)[0], features))
+    assert torch.equal(ops.CornerPool("right")(features.long()), features.long().cummax(3)[0])
+    assert entered == {"corner_pool", "corner_pool_backward"}
+
+
+def test_upfirdn2d_keeps_the_arguments_of_its_release(entered):
+    features, filter = torch.randn(2, 3, 4, 5), torch.randn(3, 4)
+    theirs = ops.upfirdn2d.__wrapped__
+    assert_same(*(with_gradients(lambda x, f=f: f(x, filter, 2, 1, (2, 1)), features) for f in (ops.upfirdn2d, theirs)))
+    assert entered == {"upfirdn2d"} and pickle.loads(pickle.dumps(ops.upfirdn2d)) is ops.upfirdn2d
+
+
+@pytest.mark.skipif(not hasattr(ops, "bias_act"), reason="mmcv has them from 2.0")
+def test_the_stylegan_3_functions(entered):
+    assert ops.upfirdn2d(torch.ones(1, 1, 2, 2), torch.ones(2), gain=-1).item() == -4
+    assert with_gradients(lambda x: ops.bias_act(input=x, clamp=1), torch.tensor([0.5, 5]))[1].tolist() == [1, 0]
+    features, filter = torch.randn(2, 3, 6, 7), torch.rand(4)
+    with torch.autocast("cpu"):
+        got = ops.filtered_lrelu(features, filter, filter, up=2, down=2, padding=3)
+    assert_same([got], [ops.filtered_lrelu.__wrapped__(features, filter, filter, up=2, down=2, padding=3)])
+
+
+def test_the_fused_leaky_relu_takes_a_negative_slope():
+    layer = ops.FusedBiasLeakyReLU(1, negative_slope=-0.5, scale=1)
+    assert [result.item() for result in with_gradients(layer, torch.tensor([[-1.0]]))] == [0.5, -0.5]
+    assert hasattr(ops.fused_bias_leakyrelu, "__wrapped__")

@@ -13,6 +13,7 @@ import visops
 from ..contract import test_vectors
 from ..contract.cases import assert_close, random_rois, recorded
 from ..discovery import collect, merged
+from ..processes import one_rank
 from ..tiers import full
 
 POOLINGS = {
@@ -21,6 +22,13 @@ POOLINGS = {
     "roi_pool": lambda library: library.RoIPool((2, 3), 0.5),
     "prroi_pool": lambda library: library.PrRoIPool((2, 3), 0.5),
 }
+
+
+@pytest.fixture(scope="module")
+def process_group():
+    """mmcv's SyncBatchNorm needs one."""
+    with one_rank():
+        yield
 
 
 def _through_mmcv(recording):
@@ -45,7 +53,7 @@ def _through_mmcv(recording):
         for name, values in recorded(recording.file).items()
     ],
 )
-def test_recorded_vectors(recording, values, guards):
+def test_recorded_vectors(recording, values, guards, process_group):
     test_vectors.test_recorded_vectors(recording, values, "numba", "cpu", guards)
 
 

@@ -162,7 +162,8 @@ def test_the_torchscript_exporter_gets_a_rule_or_a_clear_refusal(function, make)
     except RuntimeError as error:
         assert "Call torch.onnx.export with dynamo=True" in str(error)
     else:
-        assert any(node in file.getvalue() for node in (b"mmcv", b"RoiAlign", b"GridSample", b"Gather", b"Scatter"))
+        nodes = b"mmcv", b"RoiAlign", b"GridSample", b"Gather", b"Scatter", b"LeakyRelu", b"Where"
+        assert any(node in file.getvalue() for node in nodes)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from .support import assert_values, gradients
 BOX = [1.0, 0, 3, 2]
 
 
-def _sample(plane, y, x):
+def sample(plane, y, x):
     height, width = plane.shape
     if not (-1 <= y <= height and -1 <= x <= width):
         return 0.0
@@ -29,7 +29,7 @@ def _by_brute_force(features, boxes, steps):
         x1, y1, x2, y2 = boxes[n, k].tolist()
         y, x, to_y, to_x = [(y1, x1, y1, x2), (y1, x1, y2, x1), (y2, x2, y2, x1), (y2, x2, y1, x2)][border]
         points = [(y + (to_y - y) * m / max(steps, 1), x + (to_x - x) * m / max(steps, 1)) for m in range(steps + 1)]
-        output[n, c, k, border] = max(_sample(features[n, border * output.shape[1] + c], *point) for point in points)
+        output[n, c, k, border] = max(sample(features[n, border * output.shape[1] + c], *point) for point in points)
     return output
 
 

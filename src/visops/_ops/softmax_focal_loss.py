@@ -42,8 +42,8 @@ def softmax_focal_loss(
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"{_NAME}: reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
     # An ignored row may hold anything, and a zero gradient times its NaN would not be zero.
-    logits = input.where(target[:, None] >= 0, 0).to(sum_dtype(input.dtype))
-    log_p = at_targets(logits.log_softmax(1), target)
+    logits = input if _is_readable(target) and target.min() >= 0 else input.where(target[:, None] >= 0, 0)
+    log_p = at_targets(logits.to(sum_dtype(input.dtype)).log_softmax(1), target)
     losses = -alpha * miss_of(log_p) ** gamma * log_p * row_factors(log_p, target, weight, input.shape[1])
     if reduction != "none":
         losses = losses.sum() / (torch.ones_like(losses).sum().clamp(min=1) if reduction == "mean" else 1)
@@ -69,10 +69,15 @@ def check_arguments(
     gamma, alpha = as_float(_NAME, "gamma", gamma), as_float(_NAME, "alpha", alpha)
     check_range(_NAME, "gamma", gamma, 0, 3e38)
     check_range(_NAME, "alpha", alpha, -3e38, 3e38)
-    if is_plain([target]) and target.is_cpu and rows and int(target.max()) >= classes:
+    if _is_readable(target) and int(target.max()) >= classes:
         row = int((target >= classes).nonzero()[0])
         raise IndexError(f"{_NAME}: a target must be below {classes}, got {target[row]} in row {row}")
     return gamma, alpha
+
+
+def _is_readable(target: Tensor) -> bool:
+    """Whether it has values, and reading them stalls nothing."""
+    return is_plain([target]) and target.is_cpu and len(target) > 0
 
 
 def at_targets(values: Tensor, target: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch.autograd.function import once_differentiable
 
 from .._runtime.checks import as_float, check_float, check_tensor
 from .._runtime.memory import sum_dtype
+from .._runtime.torch_internals import is_exporting
 
 _NAME = "SyncBatchNorm"
 
@@ -91,30 +92,37 @@ def normalise(layer: Any, input: Tensor) -> Tensor:
     weight, bias = (None if tensor is None else tensor.to(dtype) for tensor in (layer.weight, layer.bias))
     if layer.track_running_stats and not layer.training:
         return _affine(input, layer.running_mean.to(dtype), layer.running_var.to(dtype), weight, bias, eps)
+    return (_alone if layer.group_size == 1 else _with_other_ranks)(layer, input, weight, bias, eps)
 
-    table = _statistics_by_rank(input.detach(), layer.group, layer.group_size)
-    counts = table[:, :1]
+
+def _alone(layer: Any, input: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+    mean, unbiased = (input.new_zeros(input.shape[1], dtype=sum_dtype(input.dtype)) for _ in range(2))
+    output = torch.batch_norm(input, weight, bias, mean, unbiased, True, 1.0, eps, torch.backends.cudnn.enabled)
+    count = mean.new_full((), input.numel() // input.shape[1])
+    _track(layer, mean, unbiased.where(count > 1, 0), count)
+    return output
+
+
+def _with_other_ranks(layer: Any, input: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+    if torch.jit.is_tracing() or is_exporting():
+        raise RuntimeError(
+            f"{_NAME}: no exported graph can hold the gradient of several ranks' statistics; call eval()"
+        )
+    rank = distributed.get_rank(layer.group)
+    table = input.new_zeros((layer.group_size, 1 + 2 * input.shape[1]), dtype=sum_dtype(input.dtype))
+    if input.numel() > 0:
+        table[rank, 0] = input.numel() // input.shape[1]
+        table[rank, 1:] = torch.cat(_mean_and_variance(input.detach()))
+    # Sums of squares would cancel, so each rank's own count, means and variances travel, in one exchange.
+    distributed.all_reduce(table, group=layer.group)
+    counts, total = table[:, :1], table[:, 0].sum()
     shares = counts if layer.stats_mode == "N" else counts.clamp(max=1)
     shares, (means, variances) = shares / shares.sum().clamp(min=1), table[:, 1:].chunk(2, dim=1)
     mean = (shares * means).sum(0)
     variance = (shares * (variances + (means - mean) ** 2)).sum(0)
-    if layer.track_running_stats:
-        _track(layer, mean, variance, counts.sum())
-    rank = distributed.get_rank(layer.group) if layer.group_size > 1 else 0
+    _track(layer, mean, variance * (total / (total - 1).clamp(min=1)), total)
     share_of_value = shares[rank] / counts[rank].clamp(min=1)
     return _Normalise.apply(input, weight, bias, mean, variance, share_of_value, eps, layer.group, layer.group_size)
-
-
-def _statistics_by_rank(input: Tensor, group: Any, ranks: int) -> Tensor:
-    """``(ranks, 1 + 2 * C)``: each rank's values in a channel, its means and its variances. One exchange does it."""
-    table = input.new_zeros((ranks, 1 + 2 * input.shape[1]), dtype=sum_dtype(input.dtype))
-    row = table[distributed.get_rank(group) if ranks > 1 else 0]
-    if input.numel() > 0:
-        row[0] = input.numel() // input.shape[1]
-        row[1:] = torch.cat(_mean_and_variance(input))
-    if ranks > 1:
-        distributed.all_reduce(table, group=group)
-    return table
 
 
 def _mean_and_variance(input: Tensor) -> tuple[Tensor, Tensor]:
@@ -126,10 +134,11 @@ def _mean_and_variance(input: Tensor) -> tuple[Tensor, Tensor]:
     return torch.batch_norm_update_stats(input, running[0], running[1], 0.0)
 
 
-def _track(layer: Any, mean: Tensor, variance: Tensor, count: Tensor) -> None:
+def _track(layer: Any, mean: Tensor, unbiased: Tensor, count: Tensor) -> None:
+    if not layer.track_running_stats:
+        return
     layer.num_batches_tracked.add_(1)
     momentum = 1 / layer.num_batches_tracked.to(mean.dtype) if layer.momentum is None else layer.momentum
-    unbiased = variance * (count / (count - 1).clamp(min=1))
     for running, value in ((layer.running_mean, mean), (layer.running_var, unbiased)):
         running.copy_(running.to(value.dtype).lerp(value, momentum * count.clamp(max=1)))
 
@@ -168,8 +177,7 @@ class _Normalise(torch.autograd.Function):
         if input.numel() > 0:
             statistics = None, None, mean, inverse, True, ctx.eps, [False, True, True]
             sums = torch.stack(torch.ops.aten.native_batch_norm_backward(grad, input, weight, *statistics)[1:])
-        if ctx.ranks > 1:
-            distributed.all_reduce(sums, group=ctx.group)
+        distributed.all_reduce(sums, group=ctx.group)
         scale, grad_input = weight * inverse, None
         if ctx.needs_input_grad[0]:
             slope, offset = -share * scale * sums

@@ -57,6 +57,8 @@ def _autocast_off() -> Iterator[None]:
         yield
 
 
+# Early releases cannot tell torch.export from torch.compile, which runs eagerly whatever raises while it traces.
+is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)
 # The shared library through which PyTorch's C interface, and its OpenMP, are found.
 LIBRARY_PATH: str = "torch_cpu.dll" if sys.platform == "win32" else _C.__file__
 # Windows finds no function through a library that only links to it.

@@ -15,6 +15,9 @@ from .._runtime.dispatch.operator import Operator
 from .._runtime.dispatch.precision import call_as_given
 from .._runtime.torch_internals import jit_trace_paused
 
+# An operator, the buffer for its output, and its arguments.
+Delivery = tuple[Operator, Tensor, Sequence[Any]]
+
 
 def overwrite(op: Operator, buffers: Sequence[Tensor], *args: Any) -> None:
     """Put an operator's outputs into one buffer each."""
@@ -44,6 +47,20 @@ def add(op: Operator, buffers: Sequence[Tensor], *args: Any, only: int | None = 
                 buffer.copy_(result)
 
 
+def overwrite_each(*calls: Delivery) -> None:
+    """`overwrite` for several operators of one output each. All run first, since a buffer may be another's input."""
+    with outside_autograd():
+        for buffer, result in _results_of_each(calls):
+            buffer[...] = result
+
+
+def add_each(*calls: Delivery) -> None:
+    """Likewise for `add`."""
+    with outside_autograd():
+        for buffer, result in _results_of_each(calls):
+            buffer.add_(result)
+
+
 def add_map_gradient(op: Operator, grad_input: Tensor, arguments: Sequence[Any], *settings: Any) -> None:
     """Add a RoI operator's gradient to a map. `arguments` are those before its ``map_size``."""
     check_tensor(op.name, "grad_input", grad_input)
@@ -63,6 +80,12 @@ def check_buffer(op: str, name: str, buffer: Tensor, shape: Sequence[int], like:
     checks.check_buffer(op, name, buffer, shape, like.dtype, like.device)
 
 
+def unless_empty(op: str, name: str, tensor: Tensor) -> Tensor | None:
+    """An optional argument. An extension gets an empty tensor for one that is absent."""
+    check_tensor(op, name, tensor)
+    return tensor if tensor.numel() else None
+
+
 def check_bins(op: str, grad_output: Tensor, height: int, width: int) -> None:
     check_tensor(op, "grad_output", grad_output)
     check_shape(op, "grad_output", grad_output, "K", "C", height, width)
@@ -80,6 +103,10 @@ def _written_in_place(_: Any, op: Operator, buffers: Sequence[Tensor], args: Seq
                 return False
     op.into(buffers, *args, **options)
     return True
+
+
+def _results_of_each(calls: Sequence[Delivery]) -> list[tuple[Tensor, Tensor]]:
+    return [(buffer, _results(op, [buffer], args)[0]) for op, buffer, args in calls]
 
 
 def _results(op: Operator, buffers: Sequence[Tensor], args: Sequence[Any]) -> Sequence[Tensor]:

@@ -20,4 +20,3 @@ ENTRY_POINTS = [
     EntryPoint("psamask_backward", _arguments, "grad_input", refusals=_REFUSALS),
 ]
 LAYERS = {"mmcv.PSAMask": (ops.PSAMask("distribute", (3, 2)), lambda: (torch.randn(2, 6, 3, 4),))}
-WRAPPERS = {"PSAMask": lambda init, input: ops.PSAMask(**init)(input)}

@@ -7,6 +7,12 @@ import visops
 from ..cases import Case, Recording
 from ..drawing import drawn_case
 
+# One row of three masks, and its two seeds.
+THREE_MASKS = (
+    torch.tensor([[[1, 1, 1, 1, 1, 1]], [[1, 1, 1, 1, 0, 1]], [[1, 0, 0, 0, 0, 1]]], dtype=torch.uint8),
+    torch.tensor([[1, 0, 0, 0, 0, 2]], dtype=torch.int32),
+)
+
 
 def scattered_seeds(height, width, labels):
     return torch.randint(1, labels + 1, (height, width), dtype=torch.int32) * (torch.rand(height, width) < 0.1)

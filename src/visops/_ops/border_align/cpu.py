@@ -147,7 +147,7 @@ def _sample(slab: Pointer, samples: _Samples, step: int, lanes: Lanes) -> Vector
 
 
 @kernel
-def _spread(task: Task, grad_input: View, grad_output: View, argmax: View[int], boxes: View, layout: _Layout) -> None:
+def _spread(task: Task, grad_input: View, grad_output: View, argmax: View, boxes: View, layout: _Layout) -> None:
     lanes, count = layout.lanes, boxes.shape[1]
     slab, samples = _new_slab(task, layout), _new_samples(task, layout)
     grads, winners = zeros(task, lanes.dtype, 4 * _RUN * lanes.count), zeros(task, int32, 4 * _RUN * lanes.count)

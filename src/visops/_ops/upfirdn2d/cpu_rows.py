@@ -44,7 +44,7 @@ class Layout(NamedTuple):
 
 class Plane(NamedTuple):
     origin: Pointer
-    strides: tuple[int, int, int]  # along the depth, down, and across
+    strides: tuple[int, ...]  # along the depth, down, and across
     height: int
     width: int
 

@@ -2,6 +2,7 @@
 # mypy: disable-error-code="empty-body"
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from numba.core import cgutils, types
 
@@ -13,8 +14,10 @@ from .simd import _load, _splat, _store
 from .vectors import LanesType, VectorType
 from .views import PointerType
 
+_Kind = TypeVar("_Kind")
 
-def _member(stack: types.UniTuple, kind: type) -> NumbaType:
+
+def _member(stack: types.UniTuple, kind: type[_Kind]) -> _Kind:
     if not isinstance(stack.dtype, kind):
         raise KernelError(f"the tuple cannot hold {stack.dtype}")
     return stack.dtype

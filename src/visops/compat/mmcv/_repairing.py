@@ -26,15 +26,16 @@ def start(package: str = "mmcv") -> None:
 def unrepaired(package: str) -> list[str]:
     """The faulty files of a package that were imported before it was watched."""
     names = [f"{package}.ops.{file}" for file in FILES]
-    return [name for name in names if name not in repaired and _runs_on_visops(sys.modules.get(name))]
+    return [name for name in names if name in sys.modules and name not in repaired and _runs_on_visops(package)]
 
 
 def repairs_of(file: str) -> dict[str, Callable[[ModuleType], None]]:
     return importlib.import_module(f"{_repairs.__name__}.{file}").REPAIRS
 
 
-def _runs_on_visops(module: ModuleType | None) -> bool:
-    spec = getattr(getattr(module, "ext_module", None), "__spec__", None)
+def _runs_on_visops(package: str) -> bool:
+    """A copy that was not renamed throughout asks for the top-level extension."""
+    spec = getattr(sys.modules.get(f"{package}._ext") or sys.modules.get("mmcv._ext"), "__spec__", None)
     return spec is not None and spec.origin == "visops"
 
 
@@ -62,8 +63,9 @@ class _Loader:
 
     def exec_module(self, module: ModuleType) -> None:
         self._loader.exec_module(module)
-        if _runs_on_visops(module):
-            repairs = repairs_of(module.__name__.rpartition(".")[2])
+        package, _, file = module.__name__.rpartition(".ops.")
+        if _runs_on_visops(package):
+            repairs = repairs_of(file)
             # A copy may have been cut down to the wrappers that its project needs.
             repaired[module.__name__] = [name for name in repairs if hasattr(module, name)]
             for name in repaired[module.__name__]:

@@ -3,7 +3,9 @@
 Replacing ``apply`` would be shorter, but ``torch.compile`` goes past it to these two methods.
 """
 
+import functools
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from torch import Tensor
@@ -59,6 +61,16 @@ def _contiguous_if_cheap(op: Operator, arguments: tuple[Any, ...]) -> Any:
     ]
     op.into(results, *arguments)
     return results[0] if is_single else tuple(results)
+
+
+def rebind(module: ModuleType, name: str, function: Callable[..., Tensor]) -> None:
+    """Replace a function of mmcv's by one that takes the same arguments. It keeps its name, and ignores autocast."""
+
+    @functools.wraps(getattr(module, name))
+    def replacement(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return call_as_given(function, input, *args, **kwargs)
+
+    setattr(module, name, replacement)
 
 
 def reroute(function: Any, op: Operator, operands: Callable[..., tuple[Any, ...]], **places: int) -> None:

@@ -42,7 +42,7 @@ def divided(values: Tensor, count: int) -> Tensor:
     return values / values.new_full((1,), count)
 
 
-def pool(features: Tensor, bins: FreeBins, sampling_ratio: int, *bands: Callable[[Axis, int], Band]) -> Tensor:
+def pool(features: Tensor, bins: FreeBins, sampling_ratio: int, *bands: Callable[..., Band]) -> Tensor:
     """``(K, C, Ph, Pw)``, with NaN where a bin is not valid. `bands` replace the weights down and across."""
     down, across = (partial(band, sampling_ratio=sampling_ratio) for band in bands or (align_band, align_band))
     shape = bins.valid.numel(), features.shape[1], 1, 1
