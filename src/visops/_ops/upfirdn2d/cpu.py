@@ -18,6 +18,7 @@ from ..._runtime.cpu.language import (
     at,
     fault_in,
     inline,
+    int64,
     kernel,
     lanes_for,
     lanes_of,
@@ -114,7 +115,7 @@ def _filter(task: Task, output: View, input: View, filter: _Filter, division: _D
                             count + 1,
                         )
                     for number in range(starts[phase], 0 if is_separable else starts[phase + 1]):
-                        place, weight = across[number * rows.taps + tap]
+                        place, weight = across[tap * starts[columns.up] + number]
                         down[count], count = Term(offset + place, weight), count + 1
                 write_phase(target, y, (left, right), phase, phases, ring, (down, count), is_separable, ahead, layout)
             write(target, y, (left, right), phases, layout, line)
@@ -143,16 +144,17 @@ def _tap(filter: _Filter, row: int, column: int) -> float:
 
 @inline
 def _terms_across(task: Task, filter: _Filter, layout: Layout) -> tuple[Pointer[Term], Pointer[int]]:
-    """The filter's columns as terms in a packed row, phase by phase, and the first column of each phase."""
+    """The terms of each row of the filter in a packed row, phase by phase, and where in a row each phase starts."""
     (taps, up, down, before), height, real = filter.columns, filter.rows.taps, layout.lanes.dtype
-    terms, starts = scratch(task, Term(0, real(0)), height * (taps + up)), scratch(task, 0, up + 1)
-    starts[0] = number = 0
+    starts = zeros(task, int64, up + 1)
+    for phase in range(up):
+        starts[phase + 1] = starts[phase] + (taps - (before - phase * down) % up + up - 1) // up
+    terms, number = scratch(task, Term(0, real(0)), height * starts[up]), 0
     for phase in range(up):
         for tap in range((before - phase * down) % up, taps, up):
             place = place_of((phase * down + tap - before) // up + before // up, layout)
             for row in range(height):
                 weight = _tap(filter, row, tap) * (1.0 if filter.is_separable else filter.gain)
-                terms[number * height + row] = Term(place, real(weight))
+                terms[row * starts[up] + number] = Term(place, real(weight))
             number += 1
-        starts[phase + 1] = number
     return terms, starts
