@@ -1,4 +1,5 @@
 import itertools
+import re
 from functools import partial
 
 import pytest
@@ -8,7 +9,8 @@ from torch.nn.functional import conv2d, pad
 import visops
 
 from ..contract.cases import assert_all_close, assert_same_bits_at_any_thread_count
-from ..tiers import full_on
+from ..processes import python
+from ..tiers import full_on, slow
 from .support import gradients
 
 
@@ -81,3 +83,11 @@ def test_no_partial_sum_is_narrowed(dtype, large, backend, device):
 def test_bad_arguments(change, error, message):
     with pytest.raises(error, match=f"correlation: .*{message}"):
         visops.correlation(**dict.fromkeys(("input1", "input2"), torch.ones(1, 2, 3, 4)) | change)
+
+
+@slow
+def test_the_stereo_example_finds_the_true_disparity(tmp_path):
+    printed = python("examples/stereo.py", "--output", tmp_path / "disparity.png")
+    median, share = re.search(r"median ([\d.]+),.* (\d+)% of", printed).groups()
+    assert float(median) < 0.25 and int(share) >= 80
+    assert (tmp_path / "disparity.png").stat().st_size > 100_000
