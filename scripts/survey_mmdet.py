@@ -121,7 +121,6 @@ def main():
     if unknown := set(arguments.folders) - folders.keys():
         parser.error(f"no such config folder: {', '.join(sorted(unknown))}")
 
-    os.environ["HF_HUB_OFFLINE"] = "1"
     torch.hub.download_url_to_file = _refuse_download
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")

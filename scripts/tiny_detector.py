@@ -34,6 +34,8 @@ def load(path):
             node["init_cfg"] = None
         for key in node.keys() & {"pretrained", "teacher_ckpt"}:
             node[key] = False if node[key] is True else None
+        for key in [key for key, value in node.items() if value == "bert-base-uncased"]:
+            node[key] = "google-bert/bert-base-uncased"
         if "score_thr" in node:
             node["score_thr"] = 0.0
         if isinstance(node.get("teacher_config"), str):
@@ -98,6 +100,8 @@ def _annotations(config, size, frame):
         ignored_instances=InstanceData(bboxes=boxes[:0], labels=labels[:0]),
         gt_sem_seg=PixelData(sem_seg=torch.zeros(1, *size, dtype=torch.int64)),
     )
+    if "language_model" in config.model:
+        sample.set_metainfo({"text": ("cat", "dog"), "custom_entities": True})
     # Models change their behaviour when they find masks or proposals, so they get them only if they train on them.
     steps = list(settings(config.get("train_dataloader")))
     if any(step.get("with_mask") or step.get("type") == "LoadPanopticAnnotations" for step in steps):

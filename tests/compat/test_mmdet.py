@@ -19,6 +19,7 @@ pytestmark = slow
 
 TWO_STAGE = {"nms_detections", "roi_align", "roi_align_backward"}
 DEFORMABLE = {"deform_conv2d", "deform_conv2d_backward_input", "deform_conv2d_backward_weight"}
+MOVED_BINS = {"deform_roi_pool", "deform_roi_pool_backward", "deform_roi_pool_backward_offset"}
 # Each config, and the operators that it must reach.
 DETECTORS = {
     "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py": TWO_STAGE,
@@ -27,6 +28,10 @@ DETECTORS = {
     "guided_anchoring/ga-retinanet_r50_fpn_1x_coco.py": {"nms_detections", "masked_conv2d"} | DEFORMABLE,
     "dcn/faster-rcnn_r50-dconv-c3-c5_fpn_1x_coco.py": TWO_STAGE | DEFORMABLE,
     "dcnv2/faster-rcnn_r50-mdconv-c3-c5_fpn_1x_coco.py": TWO_STAGE | DEFORMABLE,
+    "carafe/mask-rcnn_r50_fpn-carafe_1x_coco.py": TWO_STAGE
+    | {"carafe", "carafe_backward_features", "carafe_backward_masks"},
+    "dcnv2/faster-rcnn_r50_fpn_mdpool_1x_coco.py": TWO_STAGE - {"roi_align", "roi_align_backward"} | MOVED_BINS,
+    "dyhead/atss_r50_fpn_dyhead_1x_coco.py": {"nms_detections"} | DEFORMABLE,
     "rtmdet/rtmdet_tiny_8xb32-300e_coco.py": {"nms_detections"},
 }
 
@@ -39,7 +44,7 @@ def test_predicts_and_takes_a_training_step(path, entered):
     found = tiny_detector.predict(model, tiny_detector.batch(config))[0].pred_instances
     assert len(found) > 0
     assert found.bboxes.isfinite().all()
-    assert ("masks" in found) == path.startswith("mask_rcnn")
+    assert ("masks" in found) == ("mask-rcnn" in path)
 
     loss = tiny_detector.backpropagate(model, tiny_detector.batch(config))
     trained = [parameter for parameter in model.backbone.parameters() if parameter.requires_grad]

@@ -1,0 +1,106 @@
+"""MMSegmentation's and MMOCR's shipped configs, with random weights. pip fetches each into a temporary folder."""
+
+import pytest
+
+from ..processes import python, script
+from ..tiers import slow
+
+pytestmark = slow
+
+_STEP = """
+    import collections, pathlib, torch
+    from mmengine import Config
+    from mmengine.model import revert_sync_batchnorm
+    from mmengine.registry import MODELS, init_default_scope
+    from scripts import tiny_detector
+
+    calls = collections.Counter()
+
+
+    def count(*names):
+        import mmcv._ext
+
+        for name in names:
+            function = getattr(mmcv._ext, name)
+            setattr(mmcv._ext, name, lambda *a, name=name, f=function, **k: (calls.update([name]), f(*a, **k))[1])
+
+
+    def train_a_step(toolbox, path, make_sample):
+        torch.manual_seed(0)
+        init_default_scope(toolbox.__name__)
+        config = Config.fromfile(pathlib.Path(toolbox.__file__).parent / ".mim" / "configs" / path)
+        for node in tiny_detector.settings(config.model):
+            node.update({key: None for key in node.keys() & {"pretrained", "init_cfg"}})
+            node.update({"size": (128, 128)} if "size" in node else {})
+        model = revert_sync_batchnorm(MODELS.build(config.model))
+        images = list(torch.randint(256, (2, 3, 128, 128), dtype=torch.uint8))
+        loss = tiny_detector.backpropagate(model, {"inputs": images, "data_samples": [make_sample(), make_sample()]})
+        first = next(model.backbone.parameters())
+        before = first.detach().clone()
+        torch.optim.SGD(model.parameters(), lr=0.01).step()
+        assert loss.isfinite() and first.isfinite().all() and not torch.equal(first, before)
+        return model, {"inputs": images[:1], "data_samples": [make_sample()]}
+
+
+    SHAPES = {"img_shape": (128, 128), "ori_shape": (128, 128), "scale_factor": (1.0, 1.0)}
+"""
+_SEGMENTATION = """
+    import mmseg, mmseg.models
+    from mmengine.structures import PixelData
+    from mmseg.structures import SegDataSample
+
+    def sample():
+        return SegDataSample(metainfo=SHAPES, gt_sem_seg=PixelData(data=torch.randint(19, (1, 128, 128))))
+
+    count("psamask_forward", "psamask_backward")
+    path = "psanet/psanet_r50-d8_4xb2-40k_cityscapes-512x1024.py"
+    result = tiny_detector.predict(*train_a_step(mmseg, path, sample))
+    assert result[0].seg_logits.data.shape == (19, 128, 128) and result[0].seg_logits.data.isfinite().all()
+    print(*sorted(calls.elements()))
+"""
+_TEXT = """
+    import numpy as np
+
+    # imgaug reads this on import.
+    np.sctypes = {"float": [np.float32], "int": [np.int32], "uint": [np.uint8]}
+    import mmocr, mmocr.models
+    from mmengine.structures import InstanceData
+    from mmocr.structures import TextDetDataSample
+
+    def sample():
+        word = InstanceData(polygons=[np.float32([20, 30, 100, 30, 100, 70, 20, 70])], ignored=torch.tensor([False]))
+        return TextDetDataSample(metainfo=SHAPES, gt_instances=word)
+
+    count("contour_expand", "pixel_group")
+    for path in ("panet/panet_resnet18_fpem-ffm_600e_ctw1500.py", "psenet/psenet_resnet50_fpnf_600e_ctw1500.py"):
+        model, data = train_a_step(mmocr, f"textdet/{path}", sample)
+        # Random weights find no word, so one is drawn into the head's output: a kernel, and the text around it.
+        word = torch.full((7, 32, 32), -99.0)
+        word[0, 8:18, 5:25] = word[1:, 10:16, 8:22] = 99
+        shown = 2 if "panet" in path else 7
+        draw = lambda _, args, maps: torch.cat([word[None, :shown], 0 * maps[:, shown:]], 1)
+        model.det_head.register_forward_hook(draw)
+        (polygon,) = tiny_detector.predict(model, data)[0].pred_instances.polygons
+        corners = np.reshape(polygon, (-1, 2))
+        assert np.allclose([*corners.min(0), *corners.max(0)], [20, 32, 96, 68], atol=1), corners
+    print(*sorted(calls.elements()))
+"""
+
+
+@pytest.fixture
+def run_with(tmp_path):
+    def run(source, *packages):
+        python("-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", "--target", tmp_path, *packages)
+        return script(_STEP, source, PYTHONPATH=tmp_path).splitlines()[-1].split()
+
+    return run
+
+
+def test_psanet_trains_and_predicts(run_with):
+    calls = run_with(_SEGMENTATION, "mmsegmentation==1.2.2", "ftfy", "wcwidth")
+    assert calls == ["psamask_backward"] * 2 + ["psamask_forward"] * 4
+
+
+def test_panet_and_psenet_train_and_find_a_word(run_with):
+    packages = "mmocr==1.0.1", "mmdet==3.1.0", "mmcv-lite==2.0.1", "imgaug", "lmdb", "pyclipper", "rapidfuzz"
+    assert run_with(_TEXT, *packages) == ["contour_expand", "pixel_group"]
