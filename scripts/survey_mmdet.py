@@ -39,7 +39,9 @@ SIZES |= dict.fromkeys(("nas_fpn", "efficientnet", "fpg"), (256, 256)) | {"reid"
 def choose(folder):
     def rank(path):
         size = next((place for place, word in enumerate(SMALL) if word in path.name), len(SMALL))
-        return "tta" in path.name, len(path.parts), size, len(path.name), path.name
+        # Test-time augmentation and GLIP's pretrained configs have no losses.
+        only_predicts = "tta" in path.name or (folder.name == "glip" and "pretrain" in path.name)
+        return only_predicts, len(path.parts), size, len(path.name), path.name
 
     return min(folder.rglob("*.py"), key=rank).relative_to(tiny_detector.CONFIGS)
 

@@ -58,6 +58,10 @@ class Draw:
             self._farthest = 1e10
         return values
 
+    def clamp(self, *features):
+        """PyTorch's gradient of a clamped NaN depends on the layout."""
+        return self.number(None, 1) if all(tensor.isfinite().all() for tensor in features) else None
+
     def positions(self, tensor, grid=0.5):
         """Coordinates, at times on a grid, where formulas change, and at times beyond all maps."""
         tensor = (tensor / grid).round() * grid if self.chance(0.3) else tensor

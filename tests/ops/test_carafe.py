@@ -41,6 +41,11 @@ def test_an_output_that_is_streamed_in_several_bands(layout, guards):
     assert_all_close(assert_same_bits_at_any_thread_count(ours, (1, 5)), theirs())
 
 
+def test_a_map_that_is_narrower_than_its_factor(guards):
+    ours, theirs = _both((1, 2, 11, 1), 3, 2, 3)
+    assert_all_close(ours(), theirs())
+
+
 def test_a_tap_beyond_the_map_is_skipped_whatever_its_weight(backend, device):
     masks = torch.full((1, 9, 1, 1), nan, device=device)
     masks[0, 4] = 2

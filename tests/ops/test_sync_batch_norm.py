@@ -82,6 +82,8 @@ def test_bad_arguments():
         visops.SyncBatchNorm(3)(torch.ones(2, 4))
     with pytest.raises(ValueError, match="stats_mode must be 'default' or 'N', got 'n'"):
         visops.SyncBatchNorm(3, stats_mode="n")
+    with pytest.raises(ValueError, match="num_features must be positive, got 0"):
+        visops.SyncBatchNorm(0)
 
 
 def _scene(kind, batches, mode):

@@ -85,7 +85,7 @@ def test_the_filter_has_no_gradient_and_says_so():
         ({"up": 65}, ValueError, r"up must be in \[1, 64\], got 65"),
         ({"down": (1, 0)}, ValueError, r"down must be in \[1, 64\], got 0"),
         ({"padding": (1, 2, 3)}, ValueError, "one, two or four integers"),
-        ({"padding": 2**62}, ValueError, "padding must be in"),
+        ({"padding": 2**31}, ValueError, r"padding must be in \[-65536, 65536\]"),
         ({"gain": nan}, ValueError, "gain must be in"),
     ],
 )

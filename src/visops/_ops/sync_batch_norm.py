@@ -45,6 +45,8 @@ class SyncBatchNorm(nn.Module):
         stats_mode: str = "default",
     ) -> None:
         super().__init__()
+        if num_features < 1:
+            raise ValueError(f"{_NAME}: num_features must be positive, got {num_features}")
         if stats_mode not in ("default", "N"):
             raise ValueError(f"{_NAME}: stats_mode must be 'default' or 'N', got {stats_mode!r}")
         self.num_features, self.eps, self.momentum = num_features, eps, momentum

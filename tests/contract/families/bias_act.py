@@ -40,7 +40,7 @@ def draw_bias_act(draw):
     shape = draw.map_shape()[: draw.choice(2, 3, 4)]
     dim = draw.choice(*range(len(shape)))
     inputs = {"input": draw.features(*shape)} | ({"bias": draw.features(shape[dim])} if draw.chance(0.8) else {})
-    settings = {"alpha": draw.number(None, -0.5), "gain": draw.number(None, -2), "clamp": draw.number(None, 1)}
+    settings = {"alpha": draw.number(None, -0.5), "gain": draw.number(None, -2), "clamp": draw.clamp(*inputs.values())}
     return drawn_case(visops.bias_act, inputs, _BOTH, dim=draw.integer(dim), act=draw.choice(*ACTIVATIONS), **settings)
 
 

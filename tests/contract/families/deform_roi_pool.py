@@ -5,7 +5,7 @@ import torch
 
 import visops
 
-from ..cases import Case, Recording, pooling_inputs, recorded_module
+from ..cases import Case, Recording, pooling_inputs, random_rois, recorded_module
 from ..drawing import drawn_case
 from ..limits import pooling_limits
 from ..modules import ModuleCase
@@ -64,7 +64,10 @@ def draw_deform_roi_pool(draw):
         draw.choice(1.0, 0.5, 0.3),
         (draw.size(1, 2, large=[7]), draw.size(1, 3, large=[14])),
     )
-    inputs = {"input": draw.features(*shape), "rois": draw.rois(shape[0], *shape[2:], scale)}
+    features = draw.features(*shape)
+    # An ordinary box sets the scale of errors. A huge one's result is a few samples of 10^8, which rounding places.
+    ordinary = random_rois(1, 1, *shape[2:], scale)
+    inputs = {"input": features, "rois": torch.cat([draw.rois(shape[0], *shape[2:], scale), ordinary])}
     settings = {"output_size": bins, "spatial_scale": draw.number(scale), "gamma": draw.number(0.1, 0.5)}
     if draw.chance(0.9):
         inputs["offset"] = draw.positions(torch.randn(len(inputs["rois"]), 2, *bins, dtype=torch.float64), 1)

@@ -24,7 +24,7 @@ def draw_filtered_lrelu(draw):
     inputs = {"input": draw.features(*draw.map_shape()), "bias": draw.features(draw.channels)}
     inputs |= {name: torch.rand(draw.size(1, 4, 6)) for name in ("filter_up", "filter_down") if draw.chance(0.8)}
     settings = {"up": draw.integer(1, 2), "down": draw.integer(1, 2), "padding": draw.integer(5, 6)}
-    settings |= {"gain": draw.number(1, 1.4), "slope": draw.number(0, 0.2), "clamp": draw.number(None, 1)}
+    settings |= {"gain": draw.number(1, 1.4), "slope": draw.number(0, 0.2), "clamp": draw.clamp(*inputs.values())}
     return drawn_case(visops.filtered_lrelu, inputs, ["input"], _BOTH, **settings)
 
 

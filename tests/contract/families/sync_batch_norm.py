@@ -43,7 +43,7 @@ WITHOUT = [("SyncBatchNorm", "autocast")]
 
 def draw_sync_batch_norm(draw):
     shape = draw.map_shape()[: draw.choice(2, 3, 4)]
-    layer = visops.SyncBatchNorm(shape[1], 0.1, affine=draw.chance(0.5), stats_mode=draw.choice("default", "N"))
+    layer = visops.SyncBatchNorm(max(shape[1], 1), 0.1, affine=draw.chance(0.5), stats_mode=draw.choice("default", "N"))
     return drawn_case(layer, {"input": draw.features(*shape)}, ["input"])
 
 

@@ -5,10 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._runtime.checks import as_float, as_integers, as_pair, check_tensor
+from ..._runtime.checks import as_float, as_integers, as_pair, check_range, check_tensor
 from . import op
 
 _NAME = "upfirdn2d"
+_WIDEST_PADDING = 1 << 16
 Integers = int | Sequence[int]
 
 
@@ -32,7 +33,8 @@ def upfirdn2d(
             to 256 taps a side, in any float dtype.
         up: The factor of upsampling, or a pair of them, up to 64.
         down: Likewise, of downsampling.
-        padding: One number, ``(x, y)`` or ``(left, right, top, bottom)``, in upsampled pixels. A negative one crops.
+        padding: One number, ``(x, y)`` or ``(left, right, top, bottom)``, up to 65,536 upsampled pixels. A negative
+            one crops.
         flip_filter: Correlate with the filter instead.
         gain: Multiplies the result.
         use_custom_op: Has no effect.
@@ -95,6 +97,8 @@ def _margins(padding: Integers) -> tuple[int, ...]:
     margins = as_integers(_NAME, "padding", padding)
     if len(margins) not in (1, 2, 4):
         raise ValueError(f"{_NAME}: padding must hold one, two or four integers, got {padding!r}")
+    for margin in margins:
+        check_range(_NAME, "padding", margin, -_WIDEST_PADDING, _WIDEST_PADDING)
     return margins if len(margins) == 4 else (margins[0], margins[0], margins[-1], margins[-1])
 
 

@@ -10,7 +10,9 @@ from ..._runtime.dispatch.schema import Call, Pair, TwoSizes
 from ..._runtime.memory import TensorSpec, is_channels_last
 
 _NAME = "upfirdn2d"
-_LARGEST_FACTOR, _LONGEST_FILTER, _WIDEST_PADDING = 64, 256, 1 << 40
+_LARGEST_FACTOR, _LONGEST_FILTER = 64, 256
+# More than the functions allow, since a gradient's padding grows with what was cropped.
+_WIDEST_PADDING = 1 << 40
 PLANES = {"input": 0, "output": 0}, {"input": 1, "output": 1}
 
 

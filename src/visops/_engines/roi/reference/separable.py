@@ -90,7 +90,7 @@ def _table(feature_map: Tensor) -> tuple[Tensor, Tensor]:
     """Zeros for the pixels of a map with one more row and column, and their part that stands for the map itself."""
     batch, channels, height, width = feature_map.shape
     table = feature_map.new_zeros((batch, height + 1, width + 1, channels), dtype=sum_dtype(feature_map.dtype))
-    return table.view(-1, channels), table[:, :height, :width].permute(0, 3, 1, 2)
+    return table.flatten(0, 2), table[:, :height, :width].permute(0, 3, 1, 2)
 
 
 def _taps(tile: Tile, y_band: Callable[[Axis], Band], x_band: Callable[[Axis], Band], dtype: torch.dtype) -> _Taps:

@@ -90,7 +90,7 @@ def _blend(
         _new_tile(task, output, division),
     )
     packed = zeros(task, output.dtype, minimum((band_rows + side - 1) * reads, source.shape[2]) * chunk * pitch)
-    line = zeros(task, output.dtype, chunk * span + span)
+    line = zeros(task, output.dtype, (chunk + scale) * span)
     for item in task:
         to, planes = planes_of(output, division, item), planes_of(source, division, item)
         top, bottom = band_of(division, item, to.height // writes)
