@@ -22,12 +22,15 @@ nav:
   - index.md
   - Operators:
       - operators/index.md
-      - Regions: [operators/roi.md, operators/border-align.md]
+      - Regions: [operators/roi.md, operators/deformed-roi.md, operators/border-align.md, operators/corner-pool.md]
       - Convolution: [operators/deformable-convolution.md, operators/masked-convolution.md]
+      - Resampling: [operators/carafe.md, operators/stylegan.md]
       - Attention: [operators/deformable-attention.md, operators/psa-mask.md]
       - Boxes: [operators/nms.md]
       - Losses: [operators/focal-loss.md]
-      - Video: [operators/tin-shift.md]
+      - Normalisation: [operators/sync-batch-norm.md]
+      - Motion: [operators/correlation.md, operators/tin-shift.md]
+      - Text: [operators/text.md]
   - migration.md
   - compat.md
   - pytorch.md
