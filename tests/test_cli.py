@@ -125,7 +125,7 @@ def test_info(tmp_path):
     assert all(family in printed.partition("mmcv._ext")[0] for family in FAMILIES)
     assert re.search(r"CPU and GPU .*roi_align.* none .*psa_mask", printed, re.DOTALL)
     assert re.search(
-        r"implemented .*roi_align_forward.*missing .*carafe_forward.*repaired .*PrRoIPool", printed, re.DOTALL
+        r"implemented .*roi_align_forward.*missing .*box_iou_rotated.*repaired .*PrRoIPool", printed, re.DOTALL
     )
 
 
