@@ -188,10 +188,22 @@ def write(plane: Plane, row: int, span: Pair, phases: Pointer, layout: Layout, l
     if depth == 1:
         interleave(to, phases, layout.run, up, width)
         return
-    # Each vector overruns its pixel, so they go from left to right.
-    place = line
-    for pixel in range(0, (width + up - 1) // up * depth, depth):
-        for phase in range(up):
-            store(place, load(phases + (phase * layout.run + pixel), layout.pixel))
-            place += depth
+    # A factor that is known when compiling saves the inner loop.
+    if up == 2:
+        _weave_pixels(line, phases, 2, width, layout)
+    else:
+        _weave_pixels(line, phases, up, width, layout)
     copy_run(to, line, width * depth)
+
+
+@inline
+def _weave_pixels(to: Pointer, phases: Pointer, up: int, width: int, layout: Layout) -> None:
+    """Each vector overruns its pixel, so they go from left to right."""
+    depth = layout.depth
+    for pixel in range(0, (width + up - 1) // up * depth, depth):
+        for phase in range(0, up, 2):
+            store(to, load(phases + (phase * layout.run + pixel), layout.pixel))
+            to += depth
+            if phase + 1 < up:
+                store(to, load(phases + ((phase + 1) * layout.run + pixel), layout.pixel))
+                to += depth
