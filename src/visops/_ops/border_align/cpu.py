@@ -64,7 +64,7 @@ class _Layout(NamedTuple):
 
 
 class _Samples(NamedTuple):
-    """The corners of one border's samples, ``(4, pitch)``: their places in the slab, and their weights."""
+    """The corners of a box's samples, ``(borders, 4, pitch)``: their places in the slab, and their weights."""
 
     places: Pointer[int]
     weights: Pointer
@@ -115,12 +115,14 @@ def _pool(task: Task, output: View, argmax: View[int], input: View, boxes: View,
         stop = count * (item % parts + 1) // parts
         for start in range(count * (item % parts) // parts, stop, _RUN):
             borders = 4 * minimum(_RUN, stop - start)
-            for number in range(borders):
-                best, step = splat(lanes, math.nan), splat(retyped(lanes, int32), 0)
-                if _place(samples, subview(boxes, image, start + (number >> 2)), number & 3, layout):
-                    best, step = _largest(slab, samples, layout)
-                store(values + number * lanes.count, best)
-                store(winners + number * lanes.count, step)
+            for box in range(0, borders, 4):
+                is_finite = _place(samples, subview(boxes, image, start + (box >> 2)), layout)
+                for border in range(4):
+                    best, step = splat(lanes, math.nan), splat(retyped(lanes, int32), 0)
+                    if is_finite:
+                        best, step = _largest(slab, _of_border(samples, border), layout)
+                    store(values + (box + border) * lanes.count, best)
+                    store(winners + (box + border) * lanes.count, step)
             strides, tile = (output.strides[1], output.strides[3]), (1, lanes.count)
             copy_matrix(at(output, image, first, start), strides, values, tile, channels, borders)
             strides = argmax.strides[1], argmax.strides[3]
@@ -158,12 +160,15 @@ def _spread(task: Task, grad_input: View, grad_output: View, argmax: View, boxes
             run = start, minimum(start + _RUN, count)
             _read_run(grads, subview(grad_output, image), first, channels, run, lanes)
             _read_run(winners, subview(argmax, image), first, channels, run, lanes)
-            for number in range(4 * (run[1] - start)):
-                winner = load(winners + number * lanes.count, retyped(lanes, int32))
-                if mask_bits((winner < 0) | (winner > int32(layout.steps))) != 0:
-                    flag(task)
-                if _place(samples, subview(boxes, image, start + (number >> 2)), number & 3, layout):
-                    _add_at_winners(slab, samples, load(grads + number * lanes.count, lanes), winner, layout)
+            for box in range(start, run[1]):
+                is_finite = _place(samples, subview(boxes, image, box), layout)
+                for border in range(4):
+                    place = (4 * (box - start) + border) * lanes.count
+                    winner = load(winners + place, retyped(lanes, int32))
+                    if mask_bits((winner < 0) | (winner > int32(layout.steps))) != 0:
+                        flag(task)
+                    if is_finite:
+                        _add_at_winners(slab, _of_border(samples, border), load(grads + place, lanes), winner, layout)
         for row in range(4 * layout.height):
             pixels = at(grad_input, image, row // layout.height * layout.channels + first, row % layout.height)
             strides = grad_input.strides[1], grad_input.strides[3]
@@ -206,29 +211,39 @@ def _new_slab(task: Task, layout: _Layout) -> Pointer:
 @inline
 def _new_samples(task: Task, layout: _Layout) -> _Samples:
     pitch = (layout.steps // layout.step_lanes.count + 1) * layout.step_lanes.count
-    return _Samples(scratch(task, int64, 4 * pitch), scratch(task, layout.lanes.dtype, 4 * pitch), pitch)
+    return _Samples(scratch(task, int64, 16 * pitch), scratch(task, layout.lanes.dtype, 16 * pitch), pitch)
+
+
+@inline
+def _of_border(samples: _Samples, border: int) -> _Samples:
+    places, weights, pitch = samples
+    return _Samples(places + 4 * border * pitch, weights + 4 * border * pitch, pitch)
 
 
 @noinline
-def _place(samples: _Samples, box: View, border: int, layout: _Layout) -> bool:
-    """Place a border's samples, unless its box is not finite."""
+def _place(samples: _Samples, box: View, layout: _Layout) -> bool:
+    """Place a box's samples, unless it is not finite. Its borders do not wait for one another's long latencies."""
     lanes, real = layout.step_lanes, layout.step_lanes.dtype
     if not (math.isfinite(box[0]) and math.isfinite(box[1]) and math.isfinite(box[2]) and math.isfinite(box[3])):
         return False
-    start, is_level = border & 2, border & 1 == 0
-    x, y = _limited(real(box[start])), _limited(real(box[start + 1]))
-    run = _limited(real(box[2 - start])) - x if is_level else real(0)
-    rise = real(0) if is_level else _limited(real(box[3 - start])) - y
+    x1, y1, x2, y2 = _limited(real(box[0])), _limited(real(box[1])), _limited(real(box[2])), _limited(real(box[3]))
     for step in range(0, layout.steps + 1, lanes.count):
         share = (iota(lanes) + real(step)) / real(maximum(layout.steps, 1))
-        top, upper, lower = _neighbours(y + share * rise, layout.height)
-        left, near, far = _neighbours(x + share * run, layout.width)
-        pixel = (top + border * layout.height) * layout.width + left
-        _set_corner(samples, step, pixel, upper * near, layout)
-        _set_corner(samples, step + samples.pitch, pixel + 1, upper * far, layout)
-        _set_corner(samples, step + 2 * samples.pitch, pixel + layout.width, lower * near, layout)
-        _set_corner(samples, step + 3 * samples.pitch, pixel + (layout.width + 1), lower * far, layout)
+        _place_border(samples, 0, step, splat(lanes, y1), x1 + share * (x2 - x1), layout)
+        _place_border(samples, 1, step, y1 + share * (y2 - y1), splat(lanes, x1), layout)
+        _place_border(samples, 2, step, splat(lanes, y2), x2 + share * (x1 - x2), layout)
+        _place_border(samples, 3, step, y2 + share * (y1 - y2), splat(lanes, x2), layout)
     return True
+
+
+@inline
+def _place_border(samples: _Samples, border: int, step: int, y: Vector, x: Vector, layout: _Layout) -> None:
+    (top, upper, lower), (left, near, far) = _neighbours(y, layout.height), _neighbours(x, layout.width)
+    own, pixel = _of_border(samples, border), (top + border * layout.height) * layout.width + left
+    _set_corner(own, step, pixel, upper * near, layout)
+    _set_corner(own, step + own.pitch, pixel + 1, upper * far, layout)
+    _set_corner(own, step + 2 * own.pitch, pixel + layout.width, lower * near, layout)
+    _set_corner(own, step + 3 * own.pitch, pixel + (layout.width + 1), lower * far, layout)
 
 
 @inline
