@@ -18,6 +18,19 @@ def test_against_scipy():
     assert_close(visops.filtered_lrelu(features, first, second, bias, 2, 3, (3, 2) * 2, 1.5, 0.1, 3), want)
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("chunk_bytes", [1, 3_000, 40_000])
+def test_chunks_give_what_the_whole_gives(monkeypatch, layout, chunk_bytes):
+    features, bias, taps = torch.randn(5, 33, 4, 4).to(memory_format=layout), torch.randn(33), torch.randn(4)
+    want = visops.filtered_lrelu(features, taps, taps, bias, 2, 2, 3, clamp=2)
+    monkeypatch.setattr("visops._ops.filtered_lrelu._CHUNK_BYTES", chunk_bytes)
+    got = visops.filtered_lrelu(features, taps, taps, bias, 2, 2, 3, clamp=2)
+    assert_close(got, want)
+    assert got.stride() == want.stride()
+    with pytest.raises(ValueError, match="filtered_lrelu: bias must"):
+        visops.filtered_lrelu(features, taps, taps, torch.ones(34), 2, 2, 3)
+
+
 def test_without_filters_it_is_bias_act():
     features, bias = torch.randn(2, 3, 4, 5), torch.randn(3)
     assert_close(visops.filtered_lrelu(features, bias=bias), visops.bias_act(features, bias, act="lrelu"))

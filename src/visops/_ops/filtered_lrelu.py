@@ -1,17 +1,23 @@
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._runtime.checks import as_float, as_int, check_float, check_range, check_shape, check_tensor
+from .._runtime.dispatch.eager import is_plain
 from .._runtime.dispatch.precision import is_autocast
+from .._runtime.memory import TensorSpec, allocate, is_channels_last
 from .bias_act import add_bias, clip
 from .upfirdn2d.api import upfirdn2d
 
 _NAME = "filtered_lrelu"
+_CHUNK_BYTES = 8 << 20
+# The channels in a cache line of a channels-last map.
+_WHOLE_LINE = 16
 
 
 def filtered_lrelu(
@@ -60,10 +66,36 @@ def filtered_lrelu(
         raise ValueError(f"{_NAME}: gain must be positive and finite, got {gain}")
     if is_autocast(input) and input.dtype != torch.float64:
         input = input.to(torch.get_autocast_dtype(input.device.type))
-    # A positive gain commutes with the activation, so it costs no pass of its own.
-    fine = upfirdn2d(add_bias(_NAME, input, bias, 1), filter_up, up, 1, padding, flip_filter, up * up * gain)
-    fine = clip(_NAME, torch.nn.functional.leaky_relu(fine, slope, inplace=True), clamp)
-    return upfirdn2d(fine, filter_down, 1, down, 0, flip_filter)
+
+    def apply(input: Tensor, bias: Tensor | None) -> Tensor:
+        # A positive gain commutes with the activation, so it costs no pass of its own.
+        fine = upfirdn2d(add_bias(_NAME, input, bias, 1), filter_up, up, 1, padding, flip_filter, up * up * gain)
+        fine = clip(_NAME, torch.nn.functional.leaky_relu(fine, slope, inplace=True), clamp)
+        return upfirdn2d(fine, filter_down, 1, down, 0, flip_filter)
+
+    if _keeps_nothing(input, filter_up, filter_down, bias) and input.nbytes * up * up > _CHUNK_BYTES:
+        return _by_chunks(apply, input, bias, up)
+    return apply(input, bias)
+
+
+def _keeps_nothing(*operands: Tensor | None) -> bool:
+    """Whether this is an eager CPU call whose upsampled map no backward pass will want."""
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    is_recorded = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    return is_plain(tensors) and tensors[0].is_cpu and not is_recorded
+
+
+def _by_chunks(apply: Callable[[Tensor, Tensor | None], Tensor], input: Tensor, bias: Tensor | None, up: int) -> Tensor:
+    """A few planes at a time, so that the upsampled ones stay in the cache."""
+    # A call with no images checks the arguments, and gives the size.
+    shape = len(input), *apply(input[:0], bias).shape[1:]
+    output = allocate(TensorSpec(shape, input.dtype, is_channels_last(input)), input.device)
+    planes = max(_CHUNK_BYTES // (input[0, 0].nbytes * up * up), _WHOLE_LINE if is_channels_last(input) else 1)
+    images = max(planes // input.shape[1], 1)
+    for image, channel in product(range(0, len(input), images), range(0, input.shape[1], planes)):
+        part = slice(image, image + images), slice(channel, channel + planes)
+        output[part] = apply(input[part], None if bias is None else bias[part[1]])
+    return output
 
 
 def examples(features: Tensor) -> Iterator[partial[Any]]:
