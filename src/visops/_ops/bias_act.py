@@ -45,7 +45,7 @@ def bias_act(
     """``clip(gain * act(input + bias), -clamp, clamp)`` (StyleGAN). NaN stays NaN, and second derivatives work.
 
     Args:
-        input: Of any shape.
+        input: Of any shape, such as ``(N, C, H, W)``.
         bias: One value for each index of dimension `dim`. It takes the dtype of `input`.
         dim: The dimension of `bias`.
         act: ``"linear"``, ``"relu"``, ``"lrelu"``, ``"tanh"``, ``"sigmoid"``, ``"elu"``, ``"selu"``, ``"softplus"`` or

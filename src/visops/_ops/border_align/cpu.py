@@ -44,7 +44,7 @@ from ..._runtime.cpu.language import (
     zeros,
 )
 from ..._runtime.dispatch.schema import Call
-from .op import check_argmax
+from .checks import check_argmax
 
 # The boxes whose results are transposed together.
 _RUN = 32

@@ -9,6 +9,7 @@ from ..._runtime.dispatch.operator import operator
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, is_channels_last
 from . import reference
+from .checks import check_argmax
 
 _NAME = "border_align"
 _MOST_STEPS = 1024
@@ -29,12 +30,6 @@ def border_align(input: Tensor, boxes: Tensor, pool_size: int) -> tuple[TensorSp
         raise ValueError(f"{_NAME}: pool_size must be in [0, {_MOST_STEPS}], got {pool_size}")
     output = TensorSpec((batch, channels // 4, count, 4), input.dtype, is_channels_last(input))
     return output, output._replace(dtype=torch.int32)
-
-
-def check_argmax(op: str, call: Call) -> None:
-    for step in map(int, call.argmax.aminmax() if call.argmax.is_cpu and call.argmax.numel() else ()):
-        if not 0 <= step <= call.pool_size:
-            raise IndexError(f"{_NAME}: argmax must be in [0, {call.pool_size}], got {step}")
 
 
 # With the winners given, the operator is linear, so its gradient does not depend on the input's values.

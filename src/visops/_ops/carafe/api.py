@@ -29,7 +29,7 @@ def carafe(features: Tensor, masks: Tensor, kernel_size: int, group_size: int, s
 
 
 def carafe_naive(features: Tensor, masks: Tensor, kernel_size: int, group_size: int, scale_factor: int) -> Tensor:
-    """`carafe`, under the name of mmcv's second kernel for it."""
+    """`carafe` of ``(N, C, H, W)`` features, under the name of mmcv's second kernel for it."""
     return carafe(features, masks, kernel_size, group_size, scale_factor)
 
 
@@ -53,7 +53,7 @@ class CARAFE(nn.Module):
 
 
 class CARAFENaive(CARAFE):
-    """`CARAFE`, under the name of mmcv's second kernel for it."""
+    """`CARAFE` of ``(N, C, H, W)`` features, under the name of mmcv's second kernel for it."""
 
 
 class CARAFEPack(nn.Module):

@@ -123,7 +123,7 @@ class DeformRoIPoolPack(DeformRoIPool):
 
 
 class ModulatedDeformRoIPoolPack(DeformRoIPoolPack):
-    """`DeformRoIPoolPack` that also predicts a factor for each bin, between 0 and 1. It starts at one half."""
+    """`DeformRoIPoolPack` that also predicts ``(K, 1, Ph, Pw)`` factors between 0 and 1, which start at one half."""
 
     def __init__(
         self,

@@ -60,8 +60,9 @@ def _describe(labels: np.ndarray, scores: np.ndarray, count: int) -> list[list[f
     areas = np.bincount(owners, minlength=count)
     means = np.bincount(owners, scores.take(pixels), count) / areas.clip(1)
     rows, columns = np.divmod(pixels[owners.argsort(kind="stable")], max(labels.shape[1], 1))
-    places = np.split(np.stack([columns, rows], axis=1, dtype=float).ravel(), 2 * areas.cumsum()[:-1])
-    return [[float(mean), float(area), *own.tolist()] for mean, area, own in zip(means, areas, places, strict=True)]
+    places = np.stack([columns, rows], axis=1, dtype=float)
+    regions = zip(means.tolist(), areas.tolist(), areas.cumsum().tolist(), strict=True)
+    return [[mean, float(area), *places[end - area : end].ravel().tolist()] for mean, area, end in regions]
 
 
 def examples(features: Tensor) -> Iterator[partial[Any]]:
