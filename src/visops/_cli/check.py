@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from .._families import FAMILIES
 from .._runtime.dispatch import backends
+from .._runtime.dispatch.operator import OPERATORS
 from . import examples, progress
 
 # As shares of a tensor's largest value: a few roundings in half precision, and a long sum's otherwise.
@@ -41,7 +41,7 @@ def run(families: Sequence[str], dtypes: Sequence[str], device_name: str | None)
         for name, calls in by_name.items():
             if sys.stderr.isatty():  # In a log, the rows show the progress.
                 progress.show(done / len(steps), f"{name} {dtype}")
-            cells = _compare(family, calls, device, backend, TOLERANCES[dtype])
+            cells = _compare(calls, device, backend, TOLERANCES[dtype])
             passes.append(cells[-1] == "ok")
             progress.clear()
             print(_ROW.format(name, dtype, *cells), flush=True)
@@ -59,7 +59,7 @@ def _device(name: str | None) -> torch.device:
     return torch.device(name)
 
 
-def _compare(family: str, calls: list[partial[Any]], device: torch.device, backend: str, tolerance: float) -> list[str]:
+def _compare(calls: list[partial[Any]], device: torch.device, backend: str, tolerance: float) -> list[str]:
     """A row's back end, its two errors and its result."""
     errors: tuple[list[float], list[float]] = [], []
     reached = _Reached()
@@ -72,7 +72,7 @@ def _compare(family: str, calls: list[partial[Any]], device: torch.device, backe
                     found += map(_error, got, want) if len(got) == len(want) else [math.inf]
     except Exception as error:
         return [backend, "-", "-", f"FAILED: {type(error).__name__}: {_first_line(error)}"]
-    operators = [op for op in FAMILIES[family].operators if op.overload in reached.functions]
+    operators = [op for op in OPERATORS.values() if op.overload in reached.functions]
     ran = sorted({op.implementations.runs_on(device) for op in operators}) or ["pytorch"]
     verdict = "ok" if max(errors[0] + errors[1]) <= tolerance else f"MISMATCH: above {tolerance:g}"
     return ["+".join(ran), *(f"{max(found):.1e}" if found else "-" for found in errors), verdict]

@@ -42,7 +42,7 @@ def run(call: partial[Any], device: torch.device) -> tuple[list[Tensor], list[Te
         return copy
 
     result = call.func(*map(moved, call.args), **{name: moved(value) for name, value in call.keywords.items()})
-    outputs = [result] if isinstance(result, Tensor) else list(result)
+    outputs = [result] if isinstance(result, Tensor) else [torch.as_tensor(part) for part in result]
     if varying := [output for output in outputs if output.requires_grad]:
         # Their mean is not 0, or a sum of them all, such as a bias's gradient, would be mostly rounding.
         seeds = [(torch.arange(output.numel()).cos() + 0.5).view(output.shape).to(output) for output in varying]

@@ -192,7 +192,7 @@ class _Normalise(torch.autograd.Function):
 
 
 def examples(features: Tensor) -> Iterator[partial[Any]]:
-    def train(input: Tensor) -> Tensor:
+    def sync_batch_norm(input: Tensor) -> Tensor:
         return SyncBatchNorm(input.shape[1], affine=False).to(input.device)(input)
 
-    yield partial(train, features)
+    yield partial(sync_batch_norm, features)

@@ -11,6 +11,7 @@ from ..._engines.roi.cpu.parts import channel_lanes
 from ..._runtime.cpu.language import (
     Lanes,
     Launch,
+    Opaque,
     Pair,
     Pointer,
     Scalar,
@@ -178,7 +179,7 @@ def _spread(task: Task, grad_input: View, grad_output: View, argmax: View, boxes
 
 
 @inline
-def _read_run(to: Pointer, results: View, first: int, channels: int, run: Pair, lanes: Lanes) -> None:
+def _read_run(to: Pointer[Opaque], results: View, first: int, channels: int, run: Pair, lanes: Lanes) -> None:
     by_channel, by_box, by_border = results.strides
     at_once = run[1] - run[0] if by_box == 4 * by_border else 1
     for box in range(run[0], run[1], at_once):

@@ -112,4 +112,4 @@ class CARAFEPack(nn.Module):
 def examples(features: Tensor) -> Iterator[partial[Any]]:
     batch, _, height, width = features.shape
     masks = torch.rand(batch, 25, 2 * height, 2 * width).to(features.dtype)
-    yield partial(carafe, features, masks.requires_grad_(), 5, 1, 2)
+    yield from (partial(function, features, masks.requires_grad_(), 5, 1, 2) for function in (carafe, carafe_naive))

@@ -40,6 +40,4 @@ def contour_expand(
 def examples(features: Tensor) -> Iterator[partial[Any]]:
     plane = features.detach()[0, 0]
     masks = torch.stack([plane > level for level in (-1, 0, 1)])
-    yield partial(
-        lambda *args: torch.tensor(contour_expand(*args)), masks, (masks[2].cumsum(1) * masks[2] % 5).int(), 2, 4
-    )
+    yield partial(contour_expand, masks, (masks[2].cumsum(1) * masks[2] % 5).int(), 2, 4)

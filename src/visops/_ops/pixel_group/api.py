@@ -3,7 +3,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..._runtime.checks import as_float, as_int, check_float, check_shape, check_tensor, from_array
@@ -69,6 +68,4 @@ def examples(features: Tensor) -> Iterator[partial[Any]]:
     embedding = features.detach()[0, :4].permute(1, 2, 0)
     score = embedding[..., 0]
     seeds = ((score > 1).cumsum(1) * (score > 1) % 5).int()
-    yield partial(
-        lambda *args: [*map(torch.tensor, pixel_group(*args))], score, score > -1, embedding, seeds, seeds, 5, 3
-    )
+    yield partial(pixel_group, score, score > -1, embedding, seeds, seeds, 5, 3)

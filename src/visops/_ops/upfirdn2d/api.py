@@ -115,4 +115,4 @@ def _centred(filter: Tensor | None, padding: Integers, growth: tuple[int, int]) 
 def examples(features: Tensor) -> Iterator[partial[Any]]:
     taps = torch.tensor([1, 3, 3, 1]) / 8
     for filter in (taps, taps.outer(taps)):
-        yield from (partial(function, features, filter) for function in (filter2d, upsample2d, downsample2d))
+        yield from (partial(function, features, filter) for function in (upfirdn2d, filter2d, upsample2d, downsample2d))

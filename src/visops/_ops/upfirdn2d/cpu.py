@@ -146,7 +146,7 @@ def _tap(filter: _Filter, row: int, column: int) -> float:
 def _terms_across(task: Task, filter: _Filter, layout: Layout) -> tuple[Pointer[Term], Pointer[int]]:
     """The terms of each row of the filter in a packed row, phase by phase, and where in a row each phase starts."""
     (taps, up, down, before), height, real = filter.columns, filter.rows.taps, layout.lanes.dtype
-    starts: Pointer[int] = zeros(task, int64, up + 1)
+    starts = zeros(task, int64, up + 1)
     for phase in range(up):
         starts[phase + 1] = starts[phase] + (taps - (before - phase * down) % up + up - 1) // up
     terms, number = scratch(task, Term(0, real(0)), height * starts[up]), 0

@@ -37,7 +37,7 @@ def fill(to: Pointer[_Number], count: int, value: _Number) -> None:
 
 
 @inline
-def zeros(task: Task, dtype: DType, count: int) -> Pointer:
+def zeros(task: Task, dtype: DType[_Number], count: int) -> Pointer[_Number]:
     """Like `scratch`, but cleared."""
     memory = scratch(task, dtype, count)
     fill(memory, count, 0)
