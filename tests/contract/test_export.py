@@ -9,7 +9,16 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from visops._families import FAMILIES
 
 from ..tiers import full, slow
-from .programs import Program, assert_same_outputs, dynamic_shapes, each, having, one_per_function, resized
+from .programs import (
+    OperatorCalls,
+    Program,
+    assert_same_outputs,
+    dynamic_shapes,
+    each,
+    having,
+    one_per_function,
+    resized,
+)
 
 _LOAD_AND_RUN = """
 import sys, torch, visops
@@ -44,7 +53,9 @@ def test_a_saved_program_runs_in_a_new_process(tmp_path):
 def test_strict_export_and_decomposition_keep_the_operator(case):
     program = _export([case], strict=True).run_decompositions()
     has_operator = any(getattr(node.target, "namespace", "") == "visops" for node in program.graph.nodes)
-    assert has_operator != FAMILIES[case.family].is_plain
+    with OperatorCalls() as eager:
+        case.call(**case.inputs())
+    assert has_operator == bool(eager.calls) and (has_operator or FAMILIES[case.family].is_plain)
     inputs = resized(case, 7)
     assert_same_outputs(program.module()([inputs]), case.call(**inputs))
 

@@ -161,6 +161,8 @@ def test_dual_numbers_inside_a_compiled_function(compiler):
 @full
 @each(one_per_function([case for case in DIFFERENTIABLE if case.second_order and not lacks(case, "vmap")]))
 def test_compiled_transforms(case):
+    if case.family == "sync_batch_norm":
+        pytest.skip("PyTorch cannot compile the jvp of its own batch_norm")
     torch.compiler.reset()
     function, values = differentiable(case, case.inputs(torch.float64), case.second_order[:1])
     summaries = _summaries(function)

@@ -51,7 +51,9 @@ def draw_border_align(draw):
 
 
 GENERATORS = [draw_border_align]
-FOUR_VALUE_KERNELS = ["_pool", "_spread"]
+FOUR_VALUE_KERNELS = ["_pool"]
+# It adds each channel at a pixel of its own.
+SCATTERED_KERNELS = ["_add_at_winners"]
 
 
 def real_layers(sizes):

@@ -43,7 +43,7 @@ def border_align_backward(call: Call) -> None:
     if gpu.in_order():
         # One program takes the boxes in turn, so a plane is only ever added to by one thread.
         tiling, runs = tiling._replace(tile_channels=gpu.block(tiling.channels, 32), tile_borders=4), 1
-    _launch(_spread, call, tiling, runs, *map(_channelwise, (call.grad_output, call.argmax, sums)))
+    _launch(_add_at_winners, call, tiling, runs, *map(_channelwise, (call.grad_output, call.argmax, sums)))
     gpu.copy([call.output], [sums])
 
 
@@ -99,7 +99,7 @@ def _pool(
 
 
 @gpu.kernel
-def _spread(
+def _add_at_winners(
     grad_output: tl.tuple,
     argmax: tl.tuple,
     sums: tl.tuple,

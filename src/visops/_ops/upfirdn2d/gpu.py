@@ -49,7 +49,7 @@ def _launch(
     tensors = gpu.channelwise(output, vector), gpu.channelwise(input, vector), gpu.strided(filter)
     sizes = gpu.pack_integers(height, width, *input.shape[2:])
     grid = (batch * runs * gpu.blocks(channels, tile_channels),)
-    options = gpu.at_most_registers(128, output.device)
+    options = gpu.at_most_registers(255 if input.itemsize == 8 else 128, output.device)
     gpu.launch(
         _filter, grid, output.device, *tensors, sizes, rows.before, columns.before, runs, gain, tiling, **options
     )
