@@ -85,3 +85,10 @@ def test_bad_arguments(change, error, message):
     )
     with pytest.raises(error, match=f"deform_roi_pool: {message}"):
         pool(**change)
+
+
+def test_without_channels_the_offsets_gradient_is_zero(backend, device):
+    offset = torch.ones(1, 2, 2, 2, device=device, requires_grad=True)
+    features, rois = torch.zeros(1, 0, 4, 4, device=device), torch.tensor([[0.0, 0, 0, 3, 3]], device=device)
+    visops.deform_roi_pool(features, rois, offset, 2).sum().backward()
+    assert torch.equal(offset.grad, torch.zeros_like(offset))

@@ -41,7 +41,10 @@ def draw_bias_act(draw):
     dim = draw.choice(*range(len(shape)))
     inputs = {"input": draw.features(*shape)} | ({"bias": draw.features(shape[dim])} if draw.chance(0.8) else {})
     settings = {"alpha": draw.number(None, -0.5), "gain": draw.number(None, -2), "clamp": draw.clamp(*inputs.values())}
-    return drawn_case(visops.bias_act, inputs, _BOTH, dim=draw.integer(dim), act=draw.choice(*ACTIVATIONS), **settings)
+    act = draw.choice(*ACTIVATIONS)
+    # At NaN, the slope of PyTorch's elu depends on whether a vector or a scalar loop meets the element.
+    gradients = () if act in ("elu", "selu") and not all(t.isfinite().all() for t in inputs.values()) else _BOTH
+    return drawn_case(visops.bias_act, inputs, _BOTH, gradients, dim=draw.integer(dim), act=act, **settings)
 
 
 GENERATORS = [draw_bias_act]

@@ -105,7 +105,7 @@ def tiles(
         for half in (whole[which][:middle], whole[which][middle:]):
             yield from cut(*[*whole[:which], half, *whole[which + 1 :]])
 
-    if count := np.count_nonzero(on_host[4]):
+    if channels and (count := np.count_nonzero(on_host[4])):
         yield from cut(range(count), range(y.bins), range(x.bins), range(channels))
 
 
