@@ -103,7 +103,7 @@ def add_bias(op: str, input: Tensor, bias: Tensor | None, dim: int) -> Tensor:
     if not -input.dim() <= dim < input.dim():
         raise ValueError(f"{op}: input must have a dimension {dim} for bias, got shape {tuple(input.shape)}")
     check_shape(op, "bias", bias, input.shape[dim])
-    return input + bias.to(input.dtype)[(..., *[None] * (input.dim() - 1 - dim % input.dim()))]
+    return input + bias.to(input.dtype).view(bias.shape[0], *[1] * (input.dim() - 1 - dim % input.dim()))
 
 
 def clip(op: str, values: Tensor, clamp: float | None, owned: bool = True) -> Tensor:
