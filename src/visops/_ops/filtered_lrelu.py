@@ -67,7 +67,8 @@ def filtered_lrelu(
     if is_autocast(input) and input.dtype != torch.float64:
         input = input.to(torch.get_autocast_dtype(input.device.type))
 
-    def apply(input: Tensor, bias: Tensor | None) -> Tensor:
+    # PyTorch 2.8 cannot compile an annotation's `|`.
+    def apply(input: Tensor, bias: "Tensor | None") -> Tensor:
         # A positive gain commutes with the activation, so it costs no pass of its own.
         fine = upfirdn2d(add_bias(_NAME, input, bias, 1), filter_up, up, 1, padding, flip_filter, up * up * gain)
         fine = clip(_NAME, torch.nn.functional.leaky_relu(fine, slope, inplace=True), clamp)

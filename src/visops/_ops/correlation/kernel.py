@@ -22,7 +22,7 @@ class Kernel(NamedTuple):
         return convolved_size("correlation", map_size, *self)
 
     def is_one_pixel(self) -> bool:
-        return self[:3] == ((1, 1), (0, 0), (1, 1))
+        return self.size == self.stride == (1, 1) and self.padding == (0, 0)
 
     def sum(self, products: Tensor) -> Tensor:
         if self.is_one_pixel():

@@ -60,8 +60,8 @@ def _describe(labels: np.ndarray, scores: np.ndarray, count: int) -> list[list[f
     means = np.bincount(owners, scores.take(pixels), count) / areas.clip(1)
     rows, columns = np.divmod(pixels[owners.argsort(kind="stable")], max(labels.shape[1], 1))
     places = np.stack([columns, rows], axis=1, dtype=float)
-    regions = zip(means.tolist(), areas.tolist(), areas.cumsum().tolist(), strict=True)
-    return [[mean, float(area), *places[end - area : end].ravel().tolist()] for mean, area, end in regions]
+    heads, starts = np.stack([means, areas], axis=1, dtype=float).tolist(), [0, *areas.cumsum().tolist()]
+    return [heads[label] + places[starts[label] : starts[label + 1]].ravel().tolist() for label in range(count)]
 
 
 def examples(features: Tensor) -> Iterator[partial[Any]]:
