@@ -116,14 +116,15 @@ def _pool(task: Task, output: View, argmax: View[int], input: View, boxes: View,
         stop = count * (item % parts + 1) // parts
         for start in range(count * (item % parts) // parts, stop, _RUN):
             borders = 4 * minimum(_RUN, stop - start)
-            for box in range(0, borders, 4):
-                is_finite = _place(samples, subview(boxes, image, start + (box >> 2)), layout)
+            for box in range(start, start + borders // 4):
+                is_finite = _place(samples, subview(boxes, image, box), layout)
                 for border in range(4):
                     best, step = splat(lanes, math.nan), splat(retyped(lanes, int32), 0)
                     if is_finite:
                         best, step = _largest(slab, _of_border(samples, border), layout)
-                    store(values + (box + border) * lanes.count, best)
-                    store(winners + (box + border) * lanes.count, step)
+                    place = (4 * (box - start) + border) * lanes.count
+                    store(values + place, best)
+                    store(winners + place, step)
             strides, tile = (output.strides[1], output.strides[3]), (1, lanes.count)
             copy_matrix(at(output, image, first, start), strides, values, tile, channels, borders)
             strides = argmax.strides[1], argmax.strides[3]
