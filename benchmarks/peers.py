@@ -22,11 +22,11 @@ def torchvision(call: Call, name: str = "torchvision", same_result: bool = True)
     return Peer(name, call, "torchvision", same_result)
 
 
-def upright_align(features: Tensor, rois: Tensor, bins: int) -> Peer:
+def upright_align(features: Tensor, rois: Tensor, bins: int, sampling_ratio: int = 0) -> Peer:
     """The nearest compiled kernel to a pooling that no peer has."""
 
     def call() -> Tensor:
-        return torchvision_ops().roi_align(features, rois, bins, 1.0, 0, aligned=True)
+        return torchvision_ops().roi_align(features, rois, bins, 1.0, sampling_ratio, aligned=True)
 
     return torchvision(call, "torchvision's roi_align", same_result=False)
 

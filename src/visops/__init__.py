@@ -1,10 +1,15 @@
 """Fast PyTorch vision operators: SIMD kernels through Numba on the CPU, Triton on the GPU."""
 
+from ._ops.active_rotated_filter import active_rotated_filter
+from ._ops.bbox_overlaps.api import bbox_overlaps
 from ._ops.bezier_align.api import BezierAlign, bezier_align
 from ._ops.bias_act import FusedBiasLeakyReLU, bias_act, fused_bias_leakyrelu
 from ._ops.border_align.api import BorderAlign, border_align
+from ._ops.box_iou_rotated.api import box_iou_quadri, box_iou_rotated, boxes_iou3d, boxes_iou_bev, boxes_overlap_bev
 from ._ops.carafe.api import CARAFE, CARAFENaive, CARAFEPack, carafe, carafe_naive
 from ._ops.contour_expand.api import contour_expand
+from ._ops.convex_giou.api import convex_giou
+from ._ops.convex_iou.api import convex_iou
 from ._ops.corner_pool.api import CornerPool, corner_pool
 from ._ops.correlation.api import Correlation, correlation
 from ._ops.deform_conv2d.api import (
@@ -16,16 +21,24 @@ from ._ops.deform_conv2d.api import (
     modulated_deform_conv2d,
 )
 from ._ops.deform_roi_pool.api import DeformRoIPool, DeformRoIPoolPack, ModulatedDeformRoIPoolPack, deform_roi_pool
+from ._ops.diff_iou_rotated.api import diff_iou_rotated_2d, diff_iou_rotated_3d
 from ._ops.filtered_lrelu import filtered_lrelu
+from ._ops.iou3d import nms3d, nms3d_normal, nms_bev, nms_normal_bev
 from ._ops.masked_conv2d.api import MaskedConv2d, masked_conv2d
+from ._ops.min_area_polygons.api import min_area_polygons
 from ._ops.ms_deform_attn.api import MultiScaleDeformableAttention, ms_deform_attn
 from ._ops.multilevel_roi_align.api import MultiLevelRoIAlign, multilevel_roi_align
 from ._ops.nms.api import batched_nms, nms, nms_match, soft_nms
+from ._ops.nms_rotated.api import nms_quadri, nms_rotated
 from ._ops.pixel_group.api import pixel_group
+from ._ops.points_in_polygons.api import points_in_polygons
 from ._ops.prroi_pool.api import PrRoIPool, prroi_pool
 from ._ops.psa_mask import PSAMask, psa_mask
+from ._ops.riroi_align_rotated.api import RiRoIAlignRotated, riroi_align_rotated
 from ._ops.roi_align.api import RoIAlign, roi_align
+from ._ops.roi_align_rotated.api import RoIAlignRotated, roi_align_rotated
 from ._ops.roi_pool.api import RoIPool, roi_pool
+from ._ops.rotated_feature_align.api import rotated_feature_align
 from ._ops.sigmoid_focal_loss.api import SigmoidFocalLoss, sigmoid_focal_loss
 from ._ops.softmax_focal_loss import SoftmaxFocalLoss, softmax_focal_loss
 from ._ops.sync_batch_norm import SyncBatchNorm
@@ -56,39 +69,63 @@ __all__ = [
     "MultiScaleDeformableAttention",
     "PSAMask",
     "PrRoIPool",
+    "RiRoIAlignRotated",
     "RoIAlign",
+    "RoIAlignRotated",
     "RoIPool",
     "SigmoidFocalLoss",
     "SoftmaxFocalLoss",
     "SyncBatchNorm",
     "TINShift",
+    "active_rotated_filter",
     "backend",
     "batched_nms",
+    "bbox_overlaps",
     "bezier_align",
     "bias_act",
     "border_align",
+    "box_iou_quadri",
+    "box_iou_rotated",
+    "boxes_iou3d",
+    "boxes_iou_bev",
+    "boxes_overlap_bev",
     "carafe",
     "carafe_naive",
     "contour_expand",
+    "convex_giou",
+    "convex_iou",
     "corner_pool",
     "correlation",
     "deform_conv2d",
     "deform_roi_pool",
+    "diff_iou_rotated_2d",
+    "diff_iou_rotated_3d",
     "downsample2d",
     "filter2d",
     "filtered_lrelu",
     "fused_bias_leakyrelu",
     "masked_conv2d",
+    "min_area_polygons",
     "modulated_deform_conv2d",
     "ms_deform_attn",
     "multilevel_roi_align",
     "nms",
+    "nms3d",
+    "nms3d_normal",
+    "nms_bev",
     "nms_match",
+    "nms_normal_bev",
+    "nms_quadri",
+    "nms_rotated",
     "pixel_group",
+    "points_in_polygons",
     "prroi_pool",
     "psa_mask",
+    "riroi_align_rotated",
     "roi_align",
+    "roi_align_rotated",
     "roi_pool",
+    "rotated_feature_align",
     "sigmoid_focal_loss",
     "soft_nms",
     "softmax_focal_loss",

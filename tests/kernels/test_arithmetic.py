@@ -23,7 +23,9 @@ from visops._runtime.cpu.language import (
     maximum,
     minimum,
     reinterpret,
+    sin_cos,
     splat,
+    sqrt,
     total,
     trailing_zeros,
     uint8,
@@ -101,6 +103,24 @@ def test_floats(dtype, width):
     assert_same(fused[~finite], (a * b + a)[~finite])
     np.testing.assert_allclose(exponential, np.exp(-abs(a).astype(np.float64)), rtol=3 * eps, atol=tiny)
     np.testing.assert_allclose(logarithm, np.log1p((1 / (1 + abs(b))).astype(np.float64)), rtol=3 * eps)
+
+
+@inline
+def _of_angles(a, b):
+    sine, cosine = sin_cos(a)
+    return sine, cosine, sqrt(abs(b))
+
+
+@each_width
+@each_float
+def test_sines_cosines_and_roots(dtype, width):
+    b, random = numbers(dtype), np.random.default_rng(0)
+    a = (random.normal(size=LENGTH) * 10.0 ** random.integers(-3, 9, LENGTH)).astype(dtype)
+    a[:12] = [*np.arange(-4, 5) * np.pi / 2, 3e38, np.inf, np.nan]
+    sine, cosine, root = evaluate(_of_angles, a, b, lane_count(width, dtype))
+    for got, function in ((sine, np.sin), (cosine, np.cos)):
+        np.testing.assert_allclose(got, function(a.astype(np.float64)), rtol=0, atol=np.finfo(dtype).eps)
+    assert_same(root, np.sqrt(abs(b)))
 
 
 @inline

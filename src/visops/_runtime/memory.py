@@ -50,6 +50,11 @@ def is_channels_last(tensor: Tensor) -> bool:
     return False
 
 
+def dense(tensor: Tensor) -> Tensor:
+    """The tensor if it is contiguous or channels-last, and else a contiguous copy."""
+    return tensor if tensor.is_contiguous(memory_format=torch.channels_last) else tensor.contiguous()
+
+
 def sum_dtype(dtype: torch.dtype) -> torch.dtype:
     """The dtype in which values of this dtype are summed."""
     return torch.float64 if dtype == torch.float64 else torch.float32

@@ -46,6 +46,21 @@ def locate(
 
 
 @triton.jit
+def locate_clamped(
+    y: tl.tensor, x: tl.tensor, height: tl.tensor, width: tl.tensor, scale: tl.tensor, live: tl.tensor
+) -> tl.tuple:
+    """RoIAlign's points: up to a pixel beyond the border they move onto it, and a pixel without weight is not read."""
+    near = live & (y >= -1) & (y <= height) & (x >= -1) & (x <= width)
+    y = tl.minimum(tl.where(near & (y > 0), y, 0), (height - 1).to(y.dtype))
+    x = tl.minimum(tl.where(near & (x > 0), x, 0), (width - 1).to(x.dtype))
+    dy, dx = y - tl.floor(y), x - tl.floor(x)
+    # On a very long map, float32 may round the last pixel up.
+    top, left = tl.minimum(y.to(tl.int64), height - 1), tl.minimum(x.to(tl.int64), width - 1)
+    inside = near, near & (dx > 0), near & (dy > 0), near & (dx > 0) & (dy > 0)
+    return top, left, dy, dx, tl.where(near, scale, 0), inside
+
+
+@triton.jit
 def sample(feature_map: tl.tuple, points: tl.tuple, channels: tl.tensor, SUM: tl.constexpr) -> tl.tensor:
     """The points' interpolated values times their factors, in the columns where `channels` holds."""
     pointers, weights, inside = _corners(feature_map, points), _weights(points, SUM), points[5]

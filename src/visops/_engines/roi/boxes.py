@@ -66,9 +66,13 @@ def check_rois(op: str, rois: Tensor, spatial_scale: float = 1.0, form: Form = U
     """Check boxes and their scale, and return how many there are."""
     count, _ = check_shape(op, form.name, rois, "K", 1 + form.coordinates)
     check_float(op, form.name, rois)
+    check_scale(op, spatial_scale)
+    return count
+
+
+def check_scale(op: str, spatial_scale: float) -> None:
     if not -3e38 < spatial_scale < 3e38:
         raise ValueError(f"{op}: spatial_scale must be finite in float32, got {spatial_scale}")
-    return count
 
 
 def check_sampling_ratio(op: str, sampling_ratio: int) -> None:
@@ -167,6 +171,24 @@ def images_of(maps: str) -> Callable[[str, Call], None]:
             check_images(op, call.rois, first.shape[0] if isinstance(first, Tensor) else first)
 
     return check
+
+
+# The `Traits` of a pooling that is linear in its map and gives its boxes no gradient, and those of its transpose.
+POOLING_TRAITS: dict[str, Any] = {
+    "saves": ["rois"],
+    "detached": ["rois"],
+    "linear_in": ["input"],
+    "autocast": ["input"],
+    "folds": [{"input": 1, "output": 1}, {"rois": 0, "output": 0}, across_images("input", "output")],
+    "check_values": images_of("input"),
+}
+TRANSPOSE_TRAITS: dict[str, Any] = {
+    "saves": ["grad_output", "rois"],
+    "detached": ["rois"],
+    "linear_in": ["grad_output"],
+    "folds": [{"grad_output": 1, "output": 1}, across_images("map_size", "grad_output", "output")],
+    "check_values": images_of("map_size"),
+}
 
 
 def example_rois(features: Tensor) -> Tensor:

@@ -170,19 +170,19 @@ def _compare(
         share = (tally + STRIPE_WORDS - 1) // STRIPE_WORDS
         rivals = tl.where(is_due, tl.minimum(tally - word * share, share), 0)
         neighbours = tl.where(is_due, tl.minimum(depth - word * _WORD, _WORD), 0).to(tl.int32)
-        own = _read(table, place, (rivals > 0) | (neighbours > 0), FIELDS)
+        own = gpu.load_fields(table, place, (rivals > 0) | (neighbours > 0), FIELDS)
 
         is_hit = slot < 0
         for step in tl.range(tl.max(rivals), loop_unroll_factor=2):
             wanted = (step < rivals) & ~is_hit
             survivor = tl.load(state.survivors + head + (word * share + step), wanted, other=0).to(tl.int64)
-            is_hit |= wanted & SUPPRESSES(_read(table, survivor, wanted, FIELDS), own, limit, settings)
+            is_hit |= wanted & SUPPRESSES(gpu.load_fields(table, survivor, wanted, FIELDS), own, limit, settings)
         tl.store(state.free + place, 0, is_hit)
 
         overlaps, first = tl.full(slot.shape, 0, tl.int32), start + head + word * _WORD
         for step in tl.range(tl.max(tl.where(is_hit, 0, neighbours)), loop_unroll_factor=2):
             wanted = (step < neighbours) & ~is_hit
-            meets = wanted & SUPPRESSES(_read(table, first + step, wanted, FIELDS), own, limit, settings)
+            meets = wanted & SUPPRESSES(gpu.load_fields(table, first + step, wanted, FIELDS), own, limit, settings)
             overlaps |= meets.to(tl.int32) << step
         tl.store(state.bits + word * room + slot, overlaps, is_due & (depth >= word * _WORD))
 
@@ -274,15 +274,3 @@ def _first_alike(labels: tl.tensor, place: tl.tensor, exists: tl.tensor) -> tl.t
         is_before = tl.load(labels + middle, exists) < label
         low, high, length = tl.where(is_before, middle + 1, low), tl.where(is_before, high, middle), length >> 1
     return low
-
-
-@triton.jit
-def _read(table: tl.tensor, place: tl.tensor, mask: tl.tensor, FIELDS: tl.constexpr) -> tl.tuple:
-    """Each place's fields, four to a load. Lanes of one class read the same earlier box, which is one request."""
-    fields: tl.tuple = ()
-    for first in tl.static_range(0, FIELDS, 4):
-        four = tl.load(table + (place[:, None] * FIELDS + first + tl.arange(0, 4)[None, :]), mask[:, None], other=0.0)
-        even, odd = tl.split(tl.reshape(four, (place.shape[0], 2, 2)))
-        even, odd = tl.split(even), tl.split(odd)
-        fields += (even[0], odd[0], even[1], odd[1])
-    return fields

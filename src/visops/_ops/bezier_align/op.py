@@ -4,11 +4,11 @@ from torch import Tensor
 
 from ..._engines.roi.boxes import (
     MAX_FREE_SIDE,
+    POOLING_TRAITS,
+    TRANSPOSE_TRAITS,
     Form,
-    across_images,
     bins_of,
     check_sampling_ratio,
-    images_of,
     map_arguments,
     map_gradient_spec,
     pooled_spec,
@@ -23,14 +23,7 @@ CURVES = Form("beziers", 16, MAX_FREE_SIDE)
 LEAST_SIZE = 1e-30
 
 
-@operator(
-    saves=["rois"],
-    detached=["rois"],
-    linear_in=["input"],
-    autocast=["input"],
-    folds=[{"input": 1, "output": 1}, {"rois": 0, "output": 0}, across_images("input", "output")],
-    check_values=images_of("input"),
-)
+@operator(**POOLING_TRAITS)
 def bezier_align(
     input: Tensor, rois: Tensor, output_size: Pair, spatial_scale: float, sampling_ratio: int, aligned: bool
 ) -> TensorSpec:
@@ -38,13 +31,7 @@ def bezier_align(
     return pooled_spec(_NAME, input, rois, output_size, spatial_scale, CURVES)
 
 
-@operator(
-    saves=["grad_output", "rois"],
-    detached=["rois"],
-    linear_in=["grad_output"],
-    folds=[{"grad_output": 1, "output": 1}, across_images("map_size", "grad_output", "output")],
-    check_values=images_of("map_size"),
-)
+@operator(**TRANSPOSE_TRAITS)
 def bezier_align_backward(
     grad_output: Tensor,
     rois: Tensor,

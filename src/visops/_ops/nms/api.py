@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._engines.suppression.rules import detections
 from ..._runtime.checks import as_float, as_int, check_shape, check_tensor, for_torchvision, from_array
 from ..._runtime.dispatch.eager import is_plain
 from ..._runtime.dispatch.lengths import check_eager, count_of, trim
-from ..._runtime.dispatch.precision import call_as_given, side_by_side
+from ..._runtime.dispatch.precision import call_as_given
 from ..._runtime.torch_internals import has_dual_level
+from ..nms_rotated.api import nms_quadri, nms_rotated
 from . import op
 
 Array = TypeVar("Array", Tensor, np.ndarray)
@@ -78,12 +80,13 @@ def batched_nms(
     """Suppress within each class. Boxes of different classes never affect each other, whatever their coordinates.
 
     Args:
-        boxes: ``(n, 4)`` rows of ``(x1, y1, x2, y2)``.
+        boxes: ``(n, 4)`` rows of ``(x1, y1, x2, y2)``, or the rows that another ``type`` takes.
         scores: ``(n,)``.
         idxs: ``(n,)`` whole numbers: each box's class, or pyramid level, or image.
-        nms_cfg: None only sorts the boxes. Otherwise ``type`` is ``"nms"`` (the default), ``"soft_nms"`` or a function
-            like them, ``class_agnostic`` overrides the argument, ``max_num`` limits the whole result, ``split_thr``
-            is accepted and changes nothing, and the other entries go to the function as keywords.
+        nms_cfg: None only sorts the boxes. Otherwise ``type`` is ``"nms"`` (the default), ``"soft_nms"``,
+            ``"nms_rotated"``, ``"nms_quadri"`` or a function like them, ``class_agnostic`` overrides the argument,
+            ``max_num`` limits the whole result, ``split_thr`` is accepted and changes nothing, and the other entries
+            go to the function as keywords.
         class_agnostic: Treat all boxes as one class.
 
     Returns:
@@ -95,7 +98,7 @@ def batched_nms(
     check_shape("batched_nms", "scores", scores, boxes.shape[0])
     if nms_cfg is None:
         indices = scores.argsort(descending=True, stable=True)
-        return _detections(boxes, scores.index_select(0, indices), indices), indices
+        return detections(boxes, scores.index_select(0, indices), indices), indices
 
     if isinstance(nms_cfg, (Real, Tensor)):
         raise TypeError(
@@ -116,10 +119,16 @@ def batched_nms(
         return _nms(boxes, scores, labels, max_num=max_num, **settings)
     if kind is soft_nms or kind == "soft_nms":
         dets, indices = _soft_nms(boxes, scores, labels, **settings)
+    elif kind is nms_rotated or kind == "nms_rotated":
+        dets, indices = nms_rotated(boxes, scores, labels=labels, **settings)
+    elif kind is nms_quadri or kind == "nms_quadri":
+        dets, indices = nms_quadri(boxes, scores, labels=labels, **settings)
     elif callable(kind):
         dets, indices = _class_by_class(kind, boxes, scores, labels, settings)
     else:
-        raise ValueError(f"batched_nms: the type must be 'nms', 'soft_nms' or a function, got {kind!r}")
+        raise ValueError(
+            f"batched_nms: the type must be 'nms', 'soft_nms', 'nms_rotated', 'nms_quadri' or a function, got {kind!r}"
+        )
     return (dets[:max_num], indices[:max_num]) if max_num > 0 else (dets, indices)
 
 
@@ -167,7 +176,7 @@ def _nms(
         return dets.narrow_copy(0, 0, count), padded.narrow_copy(0, 0, count)
     padded = op.nms(boxes, scores, labels, *settings)
     (indices,) = trim("nms", padded, padded)
-    return _detections(boxes, scores.index_select(0, indices), indices), indices
+    return detections(boxes, scores.index_select(0, indices), indices), indices
 
 
 def _soft_nms(
@@ -191,7 +200,7 @@ def _soft_nms(
         method,
     )
     decayed_scores, indices = trim("soft_nms", padded, decayed_scores, padded)
-    return _detections(boxes, decayed_scores, indices), indices
+    return detections(boxes, decayed_scores, indices), indices
 
 
 def _class_by_class(
@@ -208,11 +217,7 @@ def _class_by_class(
         survivors.append(members[kept])
     indices, input_order = torch.cat(survivors).sort()
     kept_scores, ranking = call_as_given(torch.cat, new_scores)[input_order].sort(descending=True, stable=True)
-    return _detections(boxes, kept_scores, indices[ranking]), indices[ranking]
-
-
-def _detections(boxes: Tensor, kept_scores: Tensor, indices: Tensor) -> Tensor:
-    return side_by_side(boxes.index_select(0, indices), kept_scores.unsqueeze(1))
+    return detections(boxes, kept_scores, indices[ranking]), indices[ranking]
 
 
 def _needs_only_values(boxes: Tensor, scores: Tensor, labels: Tensor | None) -> bool:

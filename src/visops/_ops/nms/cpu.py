@@ -1,11 +1,25 @@
-"""The NMS family on the CPU. In a class each step depends on the last, so threads can only share out the classes."""
+"""The NMS family on the CPU."""
 
 import math
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
+from ..._engines.suppression.cpu.boxes import (
+    FIELDS,
+    Box,
+    Table,
+    clear_rows,
+    get_row,
+    iou,
+    new_table,
+    read_box,
+    set_row,
+    whole_vectors,
+)
+from ..._engines.suppression.cpu.classes import NO_LABELS, class_size, sort_by_class, suppress_classes, widened
+from ..._engines.suppression.cpu.greedy import upright
+from ..._engines.suppression.cpu.ranking import outranks, sort_by_score
 from ..._runtime.cpu.language import (
     Lanes,
     Launch,
@@ -14,7 +28,6 @@ from ..._runtime.cpu.language import (
     Task,
     View,
     at,
-    copy_run,
     exp_of_negative,
     fill,
     inline,
@@ -29,30 +42,13 @@ from ..._runtime.cpu.language import (
     splat,
     store,
     trailing_zeros,
-    uint8,
     where,
-    workspace,
 )
 from ..._runtime.dispatch.schema import Call
-from ..._runtime.memory import TensorSpec, sum_dtype
-from .cpu_boxes import Box, Table, clear_rows, get_row, iou, new_table, read_box, set_row, whole_vectors
-from .cpu_greedy import new_buckets, suppress
-from .cpu_ranking import outranks, rank_kept, sort_along, sort_by_score
+from ..._runtime.memory import sum_dtype
 
-_NO_LABELS = torch.empty(0, dtype=torch.int64, device="cpu")
 _NAIVE, _LINEAR, _GAUSSIAN = range(3)
 _METHODS = {"naive": _NAIVE, "linear": _LINEAR, "gaussian": _GAUSSIAN}
-
-
-# Fewer boxes than this do not repay another thread.
-_THREAD_BOXES = 512
-
-
-class _Greedy(NamedTuple):
-    threshold: float
-    offset: int
-    score_threshold: float
-    most: int
 
 
 class _Decay(NamedTuple):
@@ -63,19 +59,10 @@ class _Decay(NamedTuple):
 
 
 def nms(call: Call) -> Launch:
-    boxes, scores, count = _widened(call.boxes), _widened(call.scores), call.scores.shape[0]
-    labels = _NO_LABELS if call.labels is None else call.labels
-    most = call.max_num if 0 < call.max_num < count else count
-    settings, lanes = (
-        _Greedy(float(call.iou_threshold), call.offset, float(call.score_threshold), most),
-        lanes_for(boxes.dtype),
+    test = upright(call.iou_threshold, call.offset)
+    return suppress_classes(
+        call.indices, widened(call.boxes), call.scores, call.labels, test, call.score_threshold, call.max_num
     )
-    threads = min(torch.get_num_threads(), len(labels) // _THREAD_BOXES)
-    if threads < 2:
-        return _nms(1, call.indices, boxes, scores, labels, settings, lanes)
-    keep, parts = workspace(TensorSpec((count,), torch.uint8)), 1 << (4 * threads - 1).bit_length()
-    _mark_kept(parts, keep, boxes, scores, labels, settings, parts, lanes, threads=threads)
-    return rank_kept(call.indices, keep, scores, most, threads)
 
 
 def nms_detections(call: Call) -> Launch:
@@ -87,98 +74,15 @@ def soft_nms(call: Call) -> None:
     indices, labels = call.indices, call.labels
     dtype = sum_dtype(torch.promote_types(call.boxes.dtype, call.scores.dtype))
     decayed = call.scores.to(dtype, copy=True)
-    labels = _NO_LABELS if labels is None else labels
+    labels = NO_LABELS if labels is None else labels
     decay = _Decay(_METHODS[call.method], float(call.iou_threshold), float(call.sigma), float(call.min_score))
     _soft_nms(1, indices, decayed, call.boxes.to(dtype), labels, decay, call.offset, lanes_for(dtype))
     call.decayed_scores.copy_(decayed[indices].where(indices >= 0, 0))
 
 
 def nms_match(call: Call) -> None:
-    dets = _widened(call.dets)
+    dets = widened(call.dets)
     _nms_match(1, call.indices, call.group_sizes, dets, float(call.iou_threshold), lanes_for(dets.dtype))
-
-
-def _widened(tensor: Tensor) -> Tensor:
-    """Converting costs little beside suppressing, and saves compiling for every pair of half types."""
-    return tensor.float() if tensor.element_size() == 2 else tensor
-
-
-@kernel
-def _nms(
-    task: Task, indices: View[int], boxes: View, scores: View, labels: View[int], settings: _Greedy, lanes: Lanes
-) -> None:
-    total = boxes.shape[0]
-    ranked, keep, count = at(indices), scratch(task, uint8, total), 0
-    for box in range(total):
-        ranked[count], keep[box] = box, 0
-        count += _takes_part(scores, box, settings)
-    _suppress_classes(task, keep, ranked, count, boxes, scores, labels, settings, lanes)
-    kept = 0
-    for i in range(count):
-        box = ranked[i]
-        indices[kept] = box
-        kept += keep[box]
-        if kept == settings.most:
-            break
-    fill(at(indices, kept), total - kept, -1)
-
-
-@kernel
-def _mark_kept(
-    task: Task,
-    keep: View[int],
-    boxes: View,
-    scores: View,
-    labels: View[int],
-    settings: _Greedy,
-    parts: int,
-    lanes: Lanes,
-) -> None:
-    """An item takes the classes whose last bits are its number. `parts` is a power of two."""
-    members = scratch(task, int64, boxes.shape[0])
-    for item in task:
-        count = found = 0
-        for box in range(boxes.shape[0]):
-            members[found] = box
-            found += labels[box] & parts - 1 == item
-        for i in range(found):
-            box = members[i]
-            members[count], keep[box] = box, 0
-            count += _takes_part(scores, box, settings)
-        if count:
-            _suppress_classes(task, at(keep), members, count, boxes, scores, labels, settings, lanes)
-
-
-@inline
-def _takes_part(scores: View, box: int, settings: _Greedy) -> bool:
-    return not settings.score_threshold > 0 or scores[box] > scores.dtype(settings.score_threshold)
-
-
-@inline
-def _suppress_classes(
-    task: Task,
-    keep: Pointer[int],
-    members: Pointer[int],
-    count: int,
-    boxes: View,
-    scores: View,
-    labels: View[int],
-    settings: _Greedy,
-    lanes: Lanes,
-) -> None:
-    """Sort some boxes by falling score, and set `keep` for those that survive."""
-    sort_by_score(task, members, count, at(scores), scores.strides[0])
-    by_class = members
-    if labels.shape[0]:
-        by_class = scratch(task, int64, count)
-        copy_run(by_class, members, count)
-        _sort_by_class(task, by_class, count, labels)
-    threshold, offset = lanes.dtype(settings.threshold), lanes.dtype(settings.offset)
-    buckets, start = new_buckets(task, count, lanes), 0
-    while start < count:
-        size = _class_size(by_class + start, count - start, labels)
-        suppress(keep, boxes, by_class + start, size, buckets, threshold, offset, settings.most, lanes)
-        start += size
 
 
 @kernel
@@ -205,18 +109,18 @@ def _soft_nms(
 ) -> None:
     """It lowers `scores` in place."""
     total, margin, min_score = boxes.shape[0], lanes.dtype(offset), lanes.dtype(decay.min_score)
-    by_class, table = scratch(task, int64, total), new_table(task, total, lanes)
+    by_class, table = scratch(task, int64, total), new_table(task, total, FIELDS, lanes)
     current, waiting = scratch(task, lanes.dtype, table.stride), scratch(task, lanes.dtype, table.stride)
     first = 0
     for box in range(total):
         by_class[box] = box
         first = box if outranks(scores[box], scores[first]) else first
-    _sort_by_class(task, by_class, total, labels)
+    sort_by_class(task, by_class, total, labels)
 
     start, kept = 0, 0
     while start < total:
         members = by_class + start
-        size = _class_size(members, total - start, labels)
+        size = class_size(members, total - start, labels)
         rows = whole_vectors(size, lanes)
         clear_rows(table, rows)
         fill(current, rows, 0)
@@ -247,7 +151,7 @@ def _soft_nms(
 @kernel
 def _nms_match(task: Task, indices: View[int], sizes: View[int], dets: View, threshold: float, lanes: Lanes) -> None:
     total, no_offset = dets.shape[0], lanes.dtype(0)
-    leaders, group_of, groups = new_table(task, total, lanes), scratch(task, int64, total), 0
+    leaders, group_of, groups = new_table(task, total, FIELDS, lanes), scratch(task, int64, total), 0
     clear_rows(leaders, leaders.stride)
     for index in range(total):
         indices[index], sizes[index] = index, 0
@@ -265,24 +169,6 @@ def _nms_match(task: Task, indices: View[int], sizes: View[int], dets: View, thr
         group_of[indices[i]] = group
         sizes[group] += 1
     sort_by_key(task, at(indices), group_of, total)
-
-
-@inline
-def _sort_by_class(task: Task, indices: Pointer[int], count: int, labels: View[int]) -> None:
-    if labels.shape[0]:
-        keys = scratch(task, int64, count)
-        for i in range(count):
-            keys[i] = labels[indices[i]]
-        sort_along(task, indices, keys, count)
-
-
-@inline
-def _class_size(indices: Pointer[int], count: int, labels: View[int]) -> int:
-    """How many boxes at the start of a list are of one class."""
-    size = 1 if labels.shape[0] else count
-    while size < count and labels[indices[size]] == labels[indices[0]]:
-        size += 1
-    return size
 
 
 @inline

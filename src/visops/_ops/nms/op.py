@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ..._engines.suppression.rules import check_scores, check_threshold
 from ..._runtime.checks import check_float, check_shape
 from ..._runtime.dispatch.operator import operator
 from ..._runtime.memory import TensorSpec
@@ -22,7 +23,7 @@ def nms(
 ) -> TensorSpec:
     """The kept boxes' indices by falling score, then -1s. `score_threshold` and `max_num` apply if positive."""
     _check_boxes("nms", boxes, scores, labels, offset)
-    _check_threshold("nms", iou_threshold)
+    check_threshold("nms", iou_threshold)
     return TensorSpec(scores.shape, torch.int64)
 
 
@@ -56,7 +57,7 @@ def soft_nms(
 ) -> tuple[TensorSpec, TensorSpec]:
     """The kept boxes' new scores, then 0s, and their indices, then -1s."""
     _check_boxes("soft_nms", boxes, scores, labels, offset)
-    _check_threshold("soft_nms", iou_threshold)
+    check_threshold("soft_nms", iou_threshold)
     if method not in SOFT_METHODS:
         raise ValueError(f"soft_nms: method must be one of {', '.join(SOFT_METHODS)}, got {method!r}")
     if method == "gaussian" and not sigma > 0:
@@ -69,24 +70,14 @@ def nms_match(dets: Tensor, iou_threshold: float) -> tuple[TensorSpec, TensorSpe
     """The groups joined end to end, and their sizes, then 0s."""
     check_shape("nms_match", "dets", dets, "n", 5)
     check_float("nms_match", "dets", dets)
-    _check_threshold("nms_match", iou_threshold)
+    check_threshold("nms_match", iou_threshold)
     per_box = TensorSpec(dets.shape[:1], torch.int64)
     return per_box, per_box
 
 
 def _check_boxes(op: str, boxes: Tensor, scores: Tensor, labels: Tensor | None, offset: int) -> None:
     check_shape(op, "boxes", boxes, "n", 4)
-    check_shape(op, "scores", scores, boxes.shape[0])
     check_float(op, "boxes", boxes)
-    check_float(op, "scores", scores)
-    if labels is not None:
-        check_shape(op, "labels", labels, boxes.shape[0])
-        if labels.dtype != torch.int64:
-            raise TypeError(f"{op}: labels must be int64, got {labels.dtype}")
+    check_scores(op, boxes.shape[0], scores, labels)
     if offset not in (0, 1):
         raise ValueError(f"{op}: offset must be 0 or 1, got {offset}")
-
-
-def _check_threshold(op: str, iou_threshold: float) -> None:
-    if not iou_threshold >= 0:
-        raise ValueError(f"{op}: iou_threshold must be at least 0, got {iou_threshold}")

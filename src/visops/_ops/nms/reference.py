@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._engines.suppression.reference import suppress, widened
 from ..._runtime.dispatch.definitions import definition
-from ..._runtime.memory import sum_dtype
 
 
 @definition(padded_with=[-1])
@@ -19,18 +19,9 @@ def nms(
     score_threshold: float,
     max_num: int,
 ) -> Tensor:
-    boxes, scores = _widened(boxes), _widened(scores)
-    labels = torch.zeros_like(scores) if labels is None else labels.cpu()
-    waiting = scores.argsort(descending=True, stable=True)
-    if score_threshold > 0:
-        waiting = waiting[scores[waiting] > score_threshold]
-    kept: list[int] = []
-    while len(waiting) and not 0 < max_num <= len(kept):
-        best, waiting = int(waiting[0]), waiting[1:]
-        kept.append(best)
-        overlapping = _iou(boxes[best], boxes[waiting], offset) > iou_threshold
-        waiting = waiting[~(overlapping & (labels[waiting] == labels[best]))]
-    return _indices(kept)
+    return suppress(
+        boxes, scores, labels, lambda box, others: _iou(box, others, offset) > iou_threshold, score_threshold, max_num
+    )
 
 
 @definition(padded_with=[0, -1])
@@ -51,7 +42,7 @@ def soft_nms(
     method: str,
 ) -> tuple[Tensor, Tensor]:
     dtype = torch.promote_types(boxes.dtype, scores.dtype)
-    boxes, scores = _widened(boxes.to(dtype)), _widened(scores.to(dtype)).clone()
+    boxes, scores = widened(boxes.to(dtype)), widened(scores.to(dtype)).clone()
     classes = torch.zeros_like(scores) if labels is None else labels.cpu()
     waiting = torch.arange(len(scores), device="cpu")
     kept: list[int] = []
@@ -75,7 +66,7 @@ def soft_nms(
 
 @definition(padded_with=[-1, 0])
 def nms_match(dets: Tensor, iou_threshold: float) -> tuple[Tensor, Tensor]:
-    boxes, scores = _widened(dets[:, :4]), _widened(dets[:, 4])
+    boxes, scores = widened(dets[:, :4]), widened(dets[:, 4])
     waiting = scores.argsort(descending=True, stable=True)
     groups = []
     while len(waiting):
@@ -96,10 +87,6 @@ def _iou(box: Tensor, others: Tensor, offset: int) -> Tensor:
 
 def _area(boxes: Tensor, offset: int) -> Tensor:
     return (boxes[..., 2:] - boxes[..., :2] + offset).prod(-1)
-
-
-def _widened(tensor: Tensor) -> Tensor:
-    return tensor.to("cpu", sum_dtype(tensor.dtype))
 
 
 def _indices(values: list[int]) -> Tensor:

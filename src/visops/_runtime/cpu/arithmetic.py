@@ -147,6 +147,17 @@ def ceil(x: _Rounded) -> _Rounded:
     """Round up, keeping the dtype."""
 
 
+def _sqrt(x: VectorType) -> Emitted:
+    if not isinstance(x.element, types.Float):
+        raise KernelError("it takes a vector of floats")
+    return Emitted(x, lambda _, builder, value: call_llvm(builder, "sqrt", value.type, [value], [value.type]))
+
+
+@primitive(_sqrt)
+def sqrt(x: Vector) -> Vector:
+    """The square root, correctly rounded."""
+
+
 def _first_if(symbol: str) -> Callable[..., Emitted]:
     def rule(a: OperandType, b: OperandType) -> Emitted:
         def build(builder: Builder, first: Value, second: Value) -> Value:

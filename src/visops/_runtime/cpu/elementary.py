@@ -1,4 +1,7 @@
-"""The exponential and the logarithm of vectors, to a few units in the last place. LLVM would call libm per lane."""
+"""The exponential, logarithm, sine and cosine of vectors, to a few units in the last place.
+
+LLVM would call libm for each lane.
+"""
 # mypy: disable-error-code="empty-body"
 
 import math
@@ -7,16 +10,19 @@ from collections.abc import Sequence
 from llvmlite import ir
 from numba.core import types
 
-from .annotations import Pair, Vector
-from .arithmetic import fma, maximum
+from .annotations import Pair, Vector, float64
+from .arithmetic import floor, fma, maximum, where
 from .numbers import bit_width, call_llvm, constant
 from .primitives import Builder, Context, Emitted, KernelError, Value, primitive
+from .simd import cast, iota, mask_bits
 from .subroutines import inline
 from .vectors import VectorType
 
 _LOG2_E = math.log2(math.e)
 # The first part has so few bits that its product with any exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469058e-4
+# Likewise, for up to 2^20 quarter turns.
+_QUARTER_HIGH, _QUARTER_LOW, _LARGEST_ANGLE = 1.57079632673412561417, 6.07710050650619224932e-11, 1e6
 
 
 @inline
@@ -37,6 +43,22 @@ def log1p_of_fraction(x: Vector) -> Vector:
     """``log(1 + x)`` for ``0 <= x <= 1``, as twice the inverse hyperbolic tangent of ``x / (2 + x)``."""
     ratio = x / (x + 2)
     return ratio * _atanh_series(ratio * ratio)
+
+
+@inline
+def sin_cos(x: Vector) -> tuple[Vector, Vector]:
+    """Both are worked out in float64."""
+    angle = cast(x, float64)
+    quarters = floor(fma(angle, 2 / math.pi, 0.5))
+    rest = fma(quarters, -_QUARTER_LOW, fma(quarters, -_QUARTER_HIGH, angle))
+    sine, cosine = rest * _sin_series(rest * rest), _cos_series(rest * rest)
+    quadrant = quarters - 4 * floor(quarters * 0.25)
+    is_odd, sign = (quadrant == 1) | (quadrant == 3), where(quadrant < 2, 1.0, -1.0)
+    sine, cosine = sign * where(is_odd, cosine, sine), sign * where(is_odd, -sine, cosine)
+    for lane in range(x.count if mask_bits(abs(angle) > _LARGEST_ANGLE) else 0):
+        is_wanted = (iota(angle.lanes) == lane) & (abs(angle) > _LARGEST_ANGLE)
+        sine, cosine = where(is_wanted, math.sin(angle[lane]), sine), where(is_wanted, math.cos(angle[lane]), cosine)
+    return cast(sine, x.dtype), cast(cosine, x.dtype)
 
 
 def _format_of(x: VectorType) -> Pair:
@@ -82,6 +104,24 @@ def _atanh_polynomial(square: VectorType) -> Emitted:
 @primitive(_atanh_polynomial)
 def _atanh_series(square: Vector) -> Vector:
     """``2 * atanh(x) / x`` for ``|x| <= 1 / 3``, given the square of ``x``."""
+
+
+def _sin_polynomial(square: VectorType) -> Emitted:
+    return _polynomial(square, [(-1) ** power / math.factorial(2 * power + 1) for power in range(9)])
+
+
+@primitive(_sin_polynomial)
+def _sin_series(square: Vector) -> Vector:
+    """``sin(x) / x`` for ``|x| <= pi / 4``, given the square of ``x``."""
+
+
+def _cos_polynomial(square: VectorType) -> Emitted:
+    return _polynomial(square, [(-1) ** power / math.factorial(2 * power) for power in range(9)])
+
+
+@primitive(_cos_polynomial)
+def _cos_series(square: Vector) -> Vector:
+    """``cos(x)``, likewise."""
 
 
 def _polynomial(x: VectorType, coefficients: Sequence[float]) -> Emitted:

@@ -23,10 +23,10 @@ from .annotations import (
     uint64,
 )
 from .arguments import flattened
-from .arithmetic import ceil, floor, fma, maximum, minimum, where
+from .arithmetic import ceil, floor, fma, maximum, minimum, sqrt, where
 from .clearing import clear, fault_in
 from .copying import STREAMED_BYTES, copy_matrix, copy_run, fill, stream_run, zeros
-from .elementary import exp_of_negative, log1p_of_fraction
+from .elementary import exp_of_negative, log1p_of_fraction, sin_cos
 from .kernel import kernel
 from .launch import Launch
 from .matmul import BLOCK_ROWS, add_dot_products, matmul, pack_panels, padded_width, panel_lanes
@@ -121,9 +121,11 @@ __all__ = [
     "reserve",
     "retyped",
     "scratch",
+    "sin_cos",
     "sort_by_key",
     "splat",
     "splat_each",
+    "sqrt",
     "store",
     "store_each",
     "stream",

@@ -22,7 +22,7 @@ class Definition:
     """What `definition` makes of a function, which stays callable."""
 
     function: Callable[..., Any]
-    axes: Sequence[Axis]
+    axes: Sequence[Axis | Callable[[Call], Axis]]
     growth: Callable[[Call], int]
     averaged: Callable[[Call], bool]
     padded_with: Sequence[float]
@@ -65,7 +65,8 @@ class Definition:
         incoming: Tensors,
         compute: Callable[[dict[str, Any], Tensors], Sequence[Tensor]],
     ) -> None:
-        axes, call = [with_gradients(axis) for axis in self.axes], Call(**arguments)
+        call = Call(**arguments)
+        axes = [with_gradients(axis(call) if callable(axis) else axis) for axis in self.axes]
         sums = {
             name: output.to(memory.sum_dtype(output.dtype)).zero_()
             for name, output in outputs.items()
@@ -82,7 +83,7 @@ class Definition:
 
 
 def definition(
-    *axes: Axis,
+    *axes: Axis | Callable[[Call], Axis],
     growth: Callable[[Call], int] = lambda call: 1,
     averaged: Callable[[Call], bool] = lambda call: False,
     padded_with: Sequence[float] = (),
@@ -94,7 +95,8 @@ def definition(
     optional last argument: the gradient is taken with the forward call's choices.
 
     Args:
-        axes: Where it may be split, outermost first. A result that lacks an axis is the sum over the chunks.
+        axes: Where it may be split, outermost first. A result that lacks an axis is the sum over the chunks. An
+            axis that a setting decides is a function of the call.
         growth: How many times larger than its largest split tensor its temporaries are.
         averaged: Whether a call's result is instead the mean along its one axis.
         padded_with: For outputs that it returns shorter than they are, what fills each. It then has no axes, and no

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..checks import check_buffer
-from ..memory import TensorSpec
+from ..memory import TensorSpec, dense
 from .implementations import Implementations
 from .plans import Plan, signature
 
@@ -38,16 +38,12 @@ class Runner:
         for name, buffer, spec in zip(self._schema.output_names, buffers, specs, strict=True):
             check_buffer(self._schema.name, name, buffer, spec.shape, spec.dtype, device)
         with torch.no_grad():
-            dense = [buffer if _is_dense(buffer) else buffer.contiguous() for buffer in buffers]
-            if any(buffer.numel() for buffer in dense):
-                self._implementations.on(device)(*dense, *args, **options)
+            outputs = [dense(buffer) for buffer in buffers]
+            if any(buffer.numel() for buffer in outputs):
+                self._implementations.on(device)(*outputs, *args, **options)
             else:
                 self._implementations.check_values(args)
-            for buffer, written in zip(buffers, dense, strict=True):
+            for buffer, written in zip(buffers, outputs, strict=True):
                 if written is not buffer:
                     buffer.copy_(written)
         torch.autograd.graph.increment_version(buffers)
-
-
-def _is_dense(tensor: Tensor) -> bool:
-    return tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last)

@@ -21,4 +21,4 @@ from .launching import (
 )
 from .layouts import add_up, by_pixel, channels_last_like, contiguous, copy, has_adjacent_channels, zeroed_sums
 from .products import dot, matmul_precision, multiply_into
-from .tiles import divide, load, root, store, sum_type, tile, tile_of, zeros_for
+from .tiles import divide, load, load_fields, root, store, sum_type, tile, tile_of, zeros_for

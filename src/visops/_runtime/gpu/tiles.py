@@ -81,3 +81,15 @@ def root(square: tl.tensor) -> tl.tensor:
         return tl.sqrt_rn(square)
     else:
         return tl.sqrt(square)
+
+
+@triton.jit
+def load_fields(table: tl.tensor, row: tl.tensor, mask: tl.tensor, FIELDS: tl.constexpr) -> tl.tuple:
+    """Some rows of a contiguous table, as a tuple of its columns. One load takes four of them."""
+    fields: tl.tuple = ()
+    for first in tl.static_range(0, FIELDS, 4):
+        four = tl.load(table + (row[:, None] * FIELDS + first + tl.arange(0, 4)[None, :]), mask[:, None], other=0.0)
+        even, odd = tl.split(tl.reshape(four, (row.shape[0], 2, 2)))
+        even, odd = tl.split(even), tl.split(odd)
+        fields += (even[0], odd[0], even[1], odd[1])
+    return fields

@@ -73,6 +73,19 @@ def rebind(module: ModuleType, name: str, function: Callable[..., Tensor]) -> No
     setattr(module, name, replacement)
 
 
+def replace(module: ModuleType, function: Callable[..., Any], detaches: bool = False) -> None:
+    """Put one of our functions in place of mmcv's of that name. It `detaches` where mmcv's result has no gradient."""
+
+    def given(value: Any) -> Any:
+        return value.detach() if detaches and isinstance(value, Tensor) else value
+
+    @functools.wraps(getattr(module, function.__name__))
+    def replacement(*args: Any, **kwargs: Any) -> Any:
+        return function(*[given(value) for value in args], **{name: given(value) for name, value in kwargs.items()})
+
+    setattr(module, function.__name__, replacement)
+
+
 def reroute(function: Any, op: Operator, operands: Callable[..., tuple[Any, ...]], **places: int) -> None:
     """Give those `methods` to one of mmcv's classes."""
     function.forward, function.backward = map(staticmethod, methods(op, operands, **places))

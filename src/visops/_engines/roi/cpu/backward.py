@@ -308,9 +308,8 @@ def _bin_by_bin(sums: _Sums, bins: Grid, rows: Pair, width: int, box: Box, kind:
                 grad = load(cell(bins, i, j) + channel, lanes)
                 for row_tap in range(ys.starts[down], ys.starts[down + 1]):
                     y, row_weight = ys.taps[row_tap]
-                    first, stop = (
-                        (row_tap, row_tap + 1) if kind == PAIRED else (xs.starts[across], xs.starts[across + 1])
-                    )
+                    sample = row_tap & -2
+                    first, stop = (sample, sample + 2) if kind == PAIRED else (xs.starts[across], xs.starts[across + 1])
                     for column_tap in range(first, stop if sums.top <= y < sums.bottom else first):
                         x, weight = xs.taps[column_tap]
                         to = cell(sums.grid, y, x) + channel

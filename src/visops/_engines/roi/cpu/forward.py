@@ -120,7 +120,7 @@ def _bin_by_bin(
                 elif kind == CROSSED:
                     put(to, crossed_sum(box, number, number, shifted(pixels, channel), lanes), bins.streams)
                 else:
-                    store(to, _paired_sum(box, number, pixels, channel, lanes))
+                    put(to, _paired_sum(box, number, pixels, channel, lanes), bins.streams)
 
 
 @inline
@@ -154,8 +154,13 @@ def crossed_sum(box: Box, i: int, j: int, pixels: Pixels, lanes: Lanes) -> Vecto
 @inline
 def _paired_sum(box: Box, number: int, pixels: Pixels, channel: int, lanes: Lanes) -> Vector:
     result = splat(lanes, 0)
-    for tap in range(box.rows.starts[number], box.rows.starts[number + 1]):
-        y, x = box.rows.taps[tap], box.columns.taps[tap]
-        pixel = row_of(pixels, y.pixel) + x.pixel * pixels.column_stride
-        result = fma(load(pixel + channel, lanes), lanes.dtype(y.weight * x.weight), result)
+    for tap in range(box.rows.starts[number], box.rows.starts[number + 1], 2):
+        (top, upper), (bottom, lower) = box.rows.taps[tap], box.rows.taps[tap + 1]
+        (left, before), (right, after) = box.columns.taps[tap], box.columns.taps[tap + 1]
+        above, below = row_of(pixels, top) + channel, row_of(pixels, bottom) + channel
+        left, right = left * pixels.column_stride, right * pixels.column_stride
+        result = fma(load(above + left, lanes), lanes.dtype(upper * before), result)
+        result = fma(load(above + right, lanes), lanes.dtype(upper * after), result)
+        result = fma(load(below + left, lanes), lanes.dtype(lower * before), result)
+        result = fma(load(below + right, lanes), lanes.dtype(lower * after), result)
     return result

@@ -53,7 +53,8 @@ class Sampling(NamedTuple):
 
     - `SEPARABLE`: each row and each column of bins has a list. A bin reads every pair from its two lists.
     - `CROSSED`: each bin has its own two lists, as in a deformed or curved box, and reads every pair from them.
-    - `PAIRED`: each bin has its own two lists, as in a rotated box, and pairs their taps off in order.
+    - `PAIRED`: each bin has its own two lists, as in a rotated box, with two taps in both for each sample. It reads
+      the four pairs of each sample.
     """
 
     sample: Callable[[Axis, Axis, View, int, Scalar, Opaque], None]

@@ -6,11 +6,14 @@ from typing import Any
 from torch import Tensor
 
 from ...._ops.nms import api
+from ...._ops.nms_rotated.api import nms_quadri, nms_rotated
 from ...._runtime.dispatch.onnx import is_exporting_by_torchscript
 from ...._runtime.dispatch.precision import side_by_side
 from ...._runtime.memory import sum_dtype
+from .._rerouting import replace
 
-_OURS = ("nms", "soft_nms")
+_UPRIGHT = ("nms", "soft_nms")
+_OURS = (*_UPRIGHT, "nms_rotated", "nms_quadri")
 
 
 def _batched(module: ModuleType) -> None:
@@ -25,12 +28,12 @@ def _batched(module: ModuleType) -> None:
         if nms_cfg is not None:
             nms_cfg = dict(nms_cfg)
             kind = nms_cfg.get("type", "nms")
-            # Any other function, such as nms_rotated, gets one class at a time.
+            # Any other function gets one class at a time.
             nms_cfg["type"] = function = getattr(module, kind, kind) if isinstance(kind, str) else kind
             for name in _OURS:
                 if function is theirs[name]:
                     nms_cfg = _with_current_keywords(nms_cfg) | {"type": name}
-            if nms_cfg["type"] in _OURS and is_exporting_by_torchscript():
+            if nms_cfg["type"] in _UPRIGHT and is_exporting_by_torchscript():
                 # That exporter needs mmcv's own rules. Moving boxes is right once they are wide and not negative.
                 dtype = sum_dtype(boxes.dtype)
                 moved = boxes.to(dtype) - boxes.min().to(dtype)
@@ -47,4 +50,15 @@ def _with_current_keywords(settings: dict[str, Any]) -> dict[str, Any]:
     return {"iou_threshold" if name == "iou_thr" else name: value for name, value in settings.items()}
 
 
-REPAIRS = {"batched_nms": _batched}
+def _rotated(module: ModuleType) -> None:
+    """It gives ``None`` for the indices of no boxes, and rounds the labels to the boxes' dtype."""
+    replace(module, nms_rotated)
+
+
+def _quadrilateral(module: ModuleType) -> None:
+    """As ``nms_rotated``."""
+    replace(module, nms_quadri)
+
+
+# `_batched` comes last, since it knows the others by their repaired functions.
+REPAIRS = {"nms_rotated": _rotated, "nms_quadri": _quadrilateral, "batched_nms": _batched}

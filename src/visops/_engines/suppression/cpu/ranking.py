@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..._runtime.cpu.language import (
+from ...._runtime.cpu.language import (
     Launch,
     Pointer,
     Scalar,

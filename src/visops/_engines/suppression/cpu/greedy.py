@@ -6,10 +6,12 @@ does, so one comparison rules out a whole bucket. With about ``sqrt(n)`` buckets
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
-from ..._runtime.cpu.language import (
+from ...._runtime.cpu.language import (
     Lanes,
+    Opaque,
     Pointer,
     Scalar,
     Task,
@@ -24,16 +26,37 @@ from ..._runtime.cpu.language import (
     minimum,
     noinline,
     scratch,
+    subview,
     trailing_zeros,
 )
-from .cpu_boxes import Box, Table, clear_rows, get_row, iou, new_table, overlap, read_box, set_row, whole_vectors
+from .boxes import FIELDS, Box, Table, clear_rows, get_row, iou, new_table, overlap, read_box, set_row, whole_vectors
 
 # Up to this many vectors of boxes, comparing with all that are kept is faster than dividing them.
 _UNDIVIDED_VECTORS = 64
 _FEW_VECTORS = 12
 # A product stands in for the slow division until a comparison is closer than any rounding error could explain.
-_MARGIN = 0.999
+MARGIN = 0.999
 _MOMENTS = 9
+
+
+class Overlap(NamedTuple):
+    """A kind of box, as two hooks and their settings.
+
+    ``read(boxes, index, offset)`` gives a `Box`. ``suppresses(kept, row, close, candidate, test, lanes)`` says
+    whether one of a vector of kept rows removes a candidate; only those with a bit in `close` can.
+    """
+
+    read: Callable[[View, int, Scalar], Box]
+    suppresses: Callable[..., bool]
+    threshold: float
+    offset: int = 0
+    settings: Opaque = 0
+
+
+class Candidate(NamedTuple):
+    box: Box
+    fields: View  # Its row of the boxes.
+    room: Table  # One vector of rows, for the hook.
 
 
 class Buckets(NamedTuple):
@@ -43,19 +66,30 @@ class Buckets(NamedTuple):
     kept: Table
     bounds: Table
     moments: Pointer
+    room: Table
+
+
+def upright(threshold: float, offset: int) -> Overlap:
+    return Overlap(read_box, _upright_suppresses, float(threshold), offset)
 
 
 @inline
-def new_buckets(task: Task, boxes: int, lanes: Lanes) -> Buckets:
+def _upright_suppresses(kept: Table, row: int, close: int, candidate: Candidate, test: Overlap, lanes: Lanes) -> bool:
+    return mask_bits(iou(kept, row, candidate.box, lanes.dtype(test.offset), lanes) > lanes.dtype(test.threshold)) != 0
+
+
+@inline
+def new_buckets(task: Task, boxes: int, fields: int, lanes: Lanes) -> Buckets:
     """Room for any class of up to this many boxes."""
     count = 1 << _levels(boxes, lanes)
     return Buckets(
         scratch(task, int32, boxes),
         scratch(task, int64, count),
         scratch(task, int64, count),
-        new_table(task, boxes + count * lanes.count, lanes),
-        new_table(task, count, lanes),
+        new_table(task, boxes + count * lanes.count, fields, lanes),
+        new_table(task, count, FIELDS, lanes),
         scratch(task, float64, count * _MOMENTS),
+        new_table(task, 1, fields, lanes),
     )
 
 
@@ -66,20 +100,16 @@ def suppress(
     ranked: Pointer[int],
     count: int,
     buckets: Buckets,
-    threshold: Scalar,
-    offset: Scalar,
+    test: Overlap,
     most: int,
     lanes: Lanes,
 ) -> None:
     """Set `keep` for the first `most` survivors among the boxes whose indices are `ranked`."""
     levels, few = _levels(count, lanes), _FEW_VECTORS * lanes.count
     # Dividing is wasted on boxes that leave few survivors, and many survivors show themselves early.
-    if (
-        levels > 0
-        and _sweep(keep, boxes, ranked, count, buckets, 0, threshold, offset, minimum(most, few), lanes) < few
-    ):
+    if levels > 0 and _sweep(keep, boxes, ranked, count, buckets, 0, test, minimum(most, few), lanes) < few:
         return
-    _sweep(keep, boxes, ranked, count, buckets, levels, threshold, offset, most, lanes)
+    _sweep(keep, boxes, ranked, count, buckets, levels, test, most, lanes)
 
 
 @noinline
@@ -90,22 +120,25 @@ def _sweep(
     count: int,
     buckets: Buckets,
     levels: int,
-    threshold: Scalar,
-    offset: Scalar,
+    test: Overlap,
     most: int,
     lanes: Lanes,
 ) -> int:
     """Suppress with ``2 ** levels`` buckets, and return the number of survivors."""
-    _divide(buckets, boxes, ranked, count, levels, offset)
+    offset = lanes.dtype(test.offset)
+    _divide(buckets, boxes, ranked, count, levels, test, offset)
     _make_room(buckets, count if levels else minimum(count, most), 1 << levels, lanes)
     survivors = 0
     for i in range(count):
-        box, home = read_box(boxes, ranked[i], offset), buckets.of_box[i]
-        if _can_overlap(box, offset):
+        box, home = (
+            Candidate(test.read(boxes, ranked[i], offset), subview(boxes, ranked[i]), buckets.room),
+            buckets.of_box[i],
+        )
+        if _can_overlap(box.box, offset):
             # In a cluster, the box that suppresses this one is most likely in its own bucket.
-            if _suppressed_by(buckets, home, box, threshold, offset, lanes):
+            if _suppressed_by(buckets, home, box, test, lanes):
                 continue
-            if levels and _suppressed_elsewhere(buckets, 1 << levels, home, box, threshold, offset, lanes):
+            if levels and _suppressed_elsewhere(buckets, 1 << levels, home, box, test, lanes):
                 continue
             _insert(buckets, home, box)
         keep[ranked[i]] = 1
@@ -130,7 +163,9 @@ def _can_overlap(box: Box, offset: Scalar) -> bool:
 
 
 @inline
-def _divide(buckets: Buckets, boxes: View, ranked: Pointer[int], count: int, levels: int, offset: Scalar) -> None:
+def _divide(
+    buckets: Buckets, boxes: View, ranked: Pointer[int], count: int, levels: int, test: Overlap, offset: Scalar
+) -> None:
     """Halve every bucket, `levels` times, at the mean of the coordinate that varies most in it."""
     of_box = buckets.of_box
     fill(of_box, count, 0)
@@ -138,7 +173,7 @@ def _divide(buckets: Buckets, boxes: View, ranked: Pointer[int], count: int, lev
         fill(buckets.moments, _MOMENTS << level, 0)
         # About sixteen boxes of each bucket tell enough.
         for i in range(0, count, maximum(count >> level + 4, 1)):
-            box, moments = read_box(boxes, ranked[i], offset), buckets.moments + of_box[i] * _MOMENTS
+            box, moments = test.read(boxes, ranked[i], offset), buckets.moments + of_box[i] * _MOMENTS
             if _can_overlap(box, offset):
                 moments[8] += 1
                 for axis in range(4):
@@ -178,8 +213,11 @@ def _make_room(buckets: Buckets, boxes: int, count: int, lanes: Lanes) -> None:
 
 
 @inline
-def _insert(buckets: Buckets, bucket: int, box: Box) -> None:
-    set_row(buckets.kept, buckets.ends[bucket], box)
+def _insert(buckets: Buckets, bucket: int, candidate: Candidate) -> None:
+    kept, row, box = buckets.kept, buckets.ends[bucket], candidate.box
+    set_row(kept, row, box)
+    for field in range(FIELDS, kept.fields):
+        kept.start[field * kept.stride + row] = candidate.fields[field]
     buckets.ends[bucket] += 1
     # An empty bucket's bounds are NaN, and give way to the second operands.
     x1, y1, x2, y2, area = get_row(buckets.bounds, bucket)
@@ -188,31 +226,29 @@ def _insert(buckets: Buckets, bucket: int, box: Box) -> None:
 
 
 @inline
-def _suppressed_by(buckets: Buckets, bucket: int, box: Box, threshold: Scalar, offset: Scalar, lanes: Lanes) -> bool:
+def _suppressed_by(buckets: Buckets, bucket: int, box: Candidate, test: Overlap, lanes: Lanes) -> bool:
     for row in range(buckets.starts[bucket], buckets.ends[bucket], lanes.count):
-        close = _close(buckets.kept, row, box, threshold, offset, lanes)
-        if close and mask_bits(iou(buckets.kept, row, box, offset, lanes) > threshold):
+        close = _close(buckets.kept, row, box.box, test, lanes)
+        if close and test.suppresses(buckets.kept, row, close, box, test, lanes):
             return True
     return False
 
 
 @inline
-def _suppressed_elsewhere(
-    buckets: Buckets, count: int, home: int, box: Box, threshold: Scalar, offset: Scalar, lanes: Lanes
-) -> bool:
+def _suppressed_elsewhere(buckets: Buckets, count: int, home: int, box: Candidate, test: Overlap, lanes: Lanes) -> bool:
     for first in range(0, count, lanes.count):
-        close = _close(buckets.bounds, first, box, threshold, offset, lanes)
+        close = _close(buckets.bounds, first, box.box, test, lanes)
         while close:
             bucket = first + trailing_zeros(close)
             close &= close - 1
-            if bucket != home and _suppressed_by(buckets, bucket, box, threshold, offset, lanes):
+            if bucket != home and _suppressed_by(buckets, bucket, box, test, lanes):
                 return True
     return False
 
 
 @inline
-def _close(table: Table, row: int, box: Box, threshold: Scalar, offset: Scalar, lanes: Lanes) -> int:
+def _close(table: Table, row: int, box: Box, test: Overlap, lanes: Lanes) -> int:
     """A bit for each of a vector of rows whose IoU with the box may be above the threshold."""
-    shared, union = overlap(table, row, box, offset, lanes)
+    shared, union = overlap(table, row, box, lanes.dtype(test.offset), lanes)
     # A union is at least the box itself, which a bucket's bounds would not show.
-    return mask_bits(shared > maximum(box[4], union) * (threshold * _MARGIN))
+    return mask_bits(shared > maximum(box[4], union) * (lanes.dtype(test.threshold) * MARGIN))

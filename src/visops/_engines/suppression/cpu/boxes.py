@@ -1,9 +1,12 @@
-"""Boxes in CPU kernels. A box is ``(x1, y1, x2, y2, area)``, and a table holds many, one column per field."""
+"""Boxes in CPU kernels. A box is ``(x1, y1, x2, y2, area)``, and a table holds many, one column per field.
+
+A shape that is not an upright box has its bounds for corners, and further fields after its area.
+"""
 
 import math
 from typing import NamedTuple
 
-from ..._runtime.cpu.language import (
+from ...._runtime.cpu.language import (
     Lanes,
     Pointer,
     Scalar,
@@ -18,19 +21,20 @@ from ..._runtime.cpu.language import (
     scratch,
 )
 
-_FIELDS = 5
+FIELDS = 5
 Box = tuple[Scalar, Scalar, Scalar, Scalar, Scalar]
 
 
 class Table(NamedTuple):
     start: Pointer
     stride: int
+    fields: int
 
 
 @inline
-def new_table(task: Task, rows: int, lanes: Lanes) -> Table:
+def new_table(task: Task, rows: int, fields: int, lanes: Lanes) -> Table:
     stride = whole_vectors(rows, lanes)
-    return Table(scratch(task, lanes.dtype, _FIELDS * stride), stride)
+    return Table(scratch(task, lanes.dtype, fields * stride), stride, fields)
 
 
 @inline
@@ -41,7 +45,7 @@ def whole_vectors(rows: int, lanes: Lanes) -> int:
 @inline
 def clear_rows(table: Table, rows: int) -> None:
     """NaN overlaps nothing, so a vector may run past the rows in use."""
-    for field in range(_FIELDS):
+    for field in range(table.fields):
         fill(table.start + field * table.stride, rows, math.nan)
 
 

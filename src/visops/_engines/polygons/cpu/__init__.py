@@ -1,0 +1,1 @@
+"""Shapes in CPU kernels, one in each lane."""

@@ -1,0 +1,1 @@
+"""Shapes in plain PyTorch. Their coordinates lie along the last dimension, and the others broadcast."""

@@ -1,0 +1,20 @@
+from ..._engines.polygons.gpu.pairs import compare
+from ..._engines.polygons.shapes import QUADRILATERAL, RECTANGLE, of_boxes
+from ..._runtime.dispatch.schema import Call
+from .comparisons import FOOTPRINT_AREA, SOLID_IOU
+
+
+def box_iou_rotated(call: Call) -> None:
+    compare(call.output, call.bboxes1, call.bboxes2, of_boxes(RECTANGLE, call.mode, call.clockwise))
+
+
+def box_iou_quadri(call: Call) -> None:
+    compare(call.output, call.bboxes1, call.bboxes2, of_boxes(QUADRILATERAL, call.mode))
+
+
+def boxes_overlap_bev(call: Call) -> None:
+    compare(call.output, call.boxes_a, call.boxes_b, FOOTPRINT_AREA)
+
+
+def boxes_iou3d(call: Call) -> None:
+    compare(call.output, call.boxes_a, call.boxes_b, SOLID_IOU)

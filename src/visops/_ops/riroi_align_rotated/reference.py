@@ -1,0 +1,32 @@
+import torch
+from torch import Tensor
+
+from ..._engines.roi.boxes import geometry_dtype, images_of
+from ..._engines.roi.reference import rotated
+from ..._engines.roi.rotated import FULL_TURN, MOST_TURNS
+from ..._runtime.dispatch.schema import Call
+
+
+def riroi_align_rotated(call: Call) -> None:
+    images_of("input")("riroi_align_rotated", call)
+    call.output.copy_(turned(call, rotated.pool(call), 1))
+
+
+def riroi_align_rotated_backward(call: Call) -> None:
+    images_of("map_size")("riroi_align_rotated", call)
+    rotated.spread(call, turned(call, call.grad_output, -1))
+
+
+def turned(call: Call, pooled: Tensor, way: int) -> Tensor:
+    """Shift each group's channels by the box's angle or, if `way` is -1, apply the transpose of that."""
+    angle, count = call.rois[:, 5:].to(geometry_dtype(pooled, call.rois)), call.orientations
+    turns = (angle.where(angle.abs() < torch.inf, 0) * count / angle.new_full((1,), FULL_TURN)).clamp(
+        -MOST_TURNS, MOST_TURNS
+    )
+    channel, fraction = torch.arange(pooled.shape[1], device=pooled.device), (turns - turns.floor())[..., None, None]
+
+    def shifted(by: Tensor) -> Tensor:
+        sources = channel - channel % count + (channel - way * by) % count
+        return pooled.gather(1, sources[..., None, None].expand_as(pooled))
+
+    return (1 - fraction) * shifted(turns.floor().long()) + fraction * shifted(turns.floor().long() - 1)
