@@ -7,7 +7,7 @@ from ..workload import NO_LAYOUT, Options, Peer, Trial, Workload, forward
 
 
 def _by_scatter(filters: Tensor, indices: Tensor) -> Tensor:
-    places, (count, channels) = indices.flatten(0, 2).T.long() - 1, filters.shape[:2]
+    places, channels = indices.flatten(0, 2).T.long() - 1, filters.shape[1]
     cells = filters.flatten(2)[:, None].expand(-1, len(places), -1, -1)
     return torch.zeros_like(cells).scatter_(3, places[:, None].expand_as(cells), cells).view(-1, channels, 3, 3)
 

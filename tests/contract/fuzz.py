@@ -29,7 +29,6 @@ from .drawing import Draw
 FAMILY_OF = {generator: family for family, generators in declared("GENERATORS").items() for generator in generators}
 GENERATORS = {generator.__name__.removeprefix("draw_"): generator for generator in FAMILY_OF}
 _REFUSALS = (ValueError, TypeError, IndexError)
-_FREE_BINS = ("bezier_align", "deform_roi_pool")
 _NUDGES = 12
 # How many times the effect of a nudge a difference may be.
 _NOISE = 4
@@ -58,7 +57,10 @@ def trial(name, seed, backend, device):
     if isinstance(got, Exception) or isinstance(want, Exception):
         assert repr(got) == repr(want), f"{backend}: {got!r:.300}\nreference: {want!r:.300}"
         return
-    if backend == "triton" and name in _FREE_BINS and (inputs["rois"].nan_to_num(0, 0, 0).abs() > 2**24).any():
+    if (
+        backend in declared("BLURS_FAR_BOXES").get(name, ())
+        and (inputs["rois"].nan_to_num(0, 0, 0).abs() > 2**24).any()
+    ):
         return  # The map may lie inside a bin whose samples float32 cannot place.
     longest = max(side for tensor in tree_leaves(inputs) for side in tensor.shape[2:] or [1])
     for key in want:

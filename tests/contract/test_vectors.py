@@ -44,4 +44,4 @@ def test_recorded_vectors(recording, values, backend, device, guards):
         )
 
     for name, result in results.items():
-        assert_close(result, values[name], name, tolerance=0 if name in recording.exact else None)
+        assert_close(result, values[name], name, tolerance=0 if name in recording.exact else values.get("tolerance"))

@@ -23,7 +23,7 @@ def polygons_of(rows):
 
 def shared_area(a, b):
     """Shapely too loses nearly collinear edges, unless it snaps the corners to a grid."""
-    unit = 2.0 ** np.floor(np.log2(np.sqrt(shapely.area(a).min()) * 1e-9 + 1e-300))
+    unit = 2.0 ** np.floor(np.log2(np.sqrt(shapely.area(b).min()) * 1e-9))
     return shapely.area(shapely.intersection(a, b, grid_size=unit))
 
 
@@ -95,3 +95,19 @@ def troubled_pairs(scene, count):
     """So many pairs of each trouble, in float64."""
     boxes = [SCENES[scene](count) for _ in TROUBLES]
     return torch.cat(boxes), torch.cat([_pairs(*pair) for pair in zip(TROUBLES, boxes, strict=True)])
+
+
+def troubled_pointsets(count):
+    """By kind, in float64."""
+    line = torch.randn(count, 9, 1) * torch.randn(count, 1, 2)
+    triangles = torch.randn(count, 3, 2).double()
+    kinds = {
+        "general": torch.randn(count, 9, 2),
+        "whole numbers": torch.randint(-2, 3, (count, 9, 2)),
+        "repeated": torch.randn(count, 4, 2)[:, torch.randint(4, (9,))],
+        "on the edges": torch.cat([triangles.lerp(triangles.roll(1, 1), share) for share in (0.3, 0, 0.7)], dim=1),
+        "nearly equal": torch.randn(count, 3, 2).repeat(1, 3, 1) * (1 + 2e-7 * torch.randn(count, 9, 2)),
+        "collinear": line + torch.randn(count, 1, 2),
+        "one point": torch.randn(count, 1, 2).expand(-1, 9, -1),
+    }
+    return {kind: 3 * points.double().flatten(1) for kind, points in kinds.items()}

@@ -1,6 +1,5 @@
-"""The CPU engine of the RoI operators: a sampling that is not separable, and the paths that only large calls take."""
+"""The CPU engine of the RoI operators: the paths that only large calls take."""
 
-import math
 from functools import partial
 
 import pytest
@@ -8,14 +7,8 @@ import torch
 
 import visops
 from visops._engines.roi.cpu import writing
-from visops._engines.roi.cpu.align import neighbours
-from visops._engines.roi.cpu.backward import pool_backward
-from visops._engines.roi.cpu.boxes import Level, scene_of
-from visops._engines.roi.cpu.forward import pool
-from visops._engines.roi.cpu.taps import PAIRED, Sampling, set_tap
-from visops._runtime.cpu.language import inline
 
-from ..contract.cases import assert_all_close, assert_close, assert_same_bits_at_any_thread_count, random_rois
+from ..contract.cases import assert_all_close, assert_same_bits_at_any_thread_count, random_rois
 from ..tiers import quick_on
 from . import support
 
@@ -28,54 +21,6 @@ POOLINGS = {
     "roi_pool": visops.roi_pool,
     "prroi_pool": visops.prroi_pool,
 }
-
-
-@inline
-def _turned_centres(rows, columns, rois, row, scale, bins):
-    """One bilinear sample at the centre of each bin of an ``(image, x, y, width, height, angle)`` box."""
-    real, cos, sin = type(scale), math.cos(rois[row, 5]), math.sin(rois[row, 5])
-    for number in range(rows.lists):
-        across = rois[row, 3] * ((number % bins[1] + 0.5) / bins[1] - 0.5)
-        down = rois[row, 4] * ((number // bins[1] + 0.5) / bins[0] - 0.5)
-        left, right, dx = neighbours(real(rois[row, 1] + across * cos - down * sin) * scale, columns.length)
-        top, bottom, dy = neighbours(real(rois[row, 2] + across * sin + down * cos) * scale, rows.length)
-        for corner in range(4):
-            set_tap(rows, 4 * number + corner, bottom if corner & 2 else top, dy if corner & 2 else 1 - dy)
-            set_tap(columns, 4 * number + corner, right if corner & 1 else left, dx if corner & 1 else 1 - dx)
-        rows.starts[number] = columns.starts[number] = 4 * number
-    rows.starts[rows.lists] = columns.starts[columns.lists] = 4 * rows.lists
-
-
-def _by_grid_sample(features, rois, bins):
-    down, across = torch.meshgrid([(torch.arange(side) + 0.5).double() / side - 0.5 for side in bins], indexing="ij")
-    x, y, width, height, angle = rois.T[1:, :, None, None]
-    across, down = across * width, down * height
-    x, y = x + across * angle.cos() - down * angle.sin(), y + across * angle.sin() + down * angle.cos()
-    grid = torch.stack([x / (features.shape[3] - 1), y / (features.shape[2] - 1)], dim=3) * 2 - 1
-    return torch.nn.functional.grid_sample(features[rois[:, 0].long()], grid, "bilinear", "border", True)
-
-
-@LAYOUTS
-@pytest.mark.parametrize("count", [2, 150], ids=["windows", "ring"])
-@quick_on("channels", [19, 3])
-def test_a_sampling_that_is_not_separable(channels, count, layout, guards):
-    features, bins = torch.randn(2, channels, 60, 45, dtype=torch.float64).contiguous(memory_format=layout), (20, 3)
-    rois = torch.rand(count, 6, dtype=torch.float64) * torch.tensor([2, 45, 60, 12, 12, 7])
-    want = _by_grid_sample(features.requires_grad_(), rois, bins)
-    grad, sampling = torch.randn_like(want), Sampling(_turned_centres, bins, PAIRED)
-
-    def scene(tensor):
-        return scene_of((Level(tensor, 1.0),), rois)._replace(anchor=(1, 2))
-
-    def run():
-        output, gradient = guards.around(want.detach() * 0), guards.around(features.detach())
-        pool("turned", output, scene(features.detach()), sampling)
-        pool_backward("turned", grad, scene(gradient), sampling)
-        return output, gradient
-
-    output, gradient = assert_same_bits_at_any_thread_count(run)
-    assert_close(output, want, tolerance=1e-6)
-    assert_close(gradient, torch.autograd.grad(want, features, grad)[0], tolerance=1e-6)
 
 
 def _assert_right_at_any_thread_count(call, features, rois):

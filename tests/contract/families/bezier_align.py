@@ -54,6 +54,7 @@ def draw_bezier_align(draw):
 
 
 GENERATORS = [draw_bezier_align]
+BLURS_FAR_BOXES = ["triton"]
 LIMITS = [
     pooling_limits(
         "bezier_align", lambda x, rois, side, n: visops.bezier_align(x, curves_around(rois), side, 1, min(n, 16)), 512

@@ -89,6 +89,7 @@ def _slightly_moved(features, rois, output_size, spatial_scale=1.0, sampling_rat
 
 
 GENERATORS = [draw_deform_roi_pool]
+BLURS_FAR_BOXES = ["triton"]
 POOLINGS = {"deform_roi_pool": _slightly_moved}
 LIMITS = [
     pooling_limits(

@@ -17,9 +17,10 @@ from .boxes import MAX_FREE_SIDE, Form, example_rois
 ROTATED = Form("rois", 5, MAX_FREE_SIDE)
 # Rotated samples do not separate by axis, so each is listed on its own.
 MAX_SAMPLES = 1 << 20
-FULL_TURN = 2 * math.pi
-# An angle's count of orientations is clamped to this, which int32 holds.
-MOST_TURNS = 1e9
+# Multiples of the first part are exact, so the float32 angle that is nearest a whole orientation counts as that.
+FULL_TURN, TURN_HIGH, TURN_LOW = 2 * math.pi, 6.28125, 0.001935307179586477
+# An angle times the orientations is clamped to this, so that its whole turns fit an integer.
+LARGEST_ANGLE = 1e9
 
 
 class Settings(NamedTuple):

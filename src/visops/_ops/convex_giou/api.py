@@ -20,7 +20,7 @@ def convex_giou(pointsets: Tensor, polygons: Tensor) -> tuple[Tensor, Tensor]:
         polygons: ``(N, 8)`` rows of four corners, in order around the edge. They may be concave.
 
     Returns:
-        The ``(N,)`` values, and their ``(N, 18)`` derivatives in the points.
+        The ``(N,)`` values, and their ``(N, 18)`` derivatives in the points, as constants.
     """
     return op.convex_giou(pointsets, polygons)
 

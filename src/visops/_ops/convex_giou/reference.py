@@ -25,6 +25,11 @@ def convex_giou(pointsets: Tensor, polygons: Tensor) -> tuple[Tensor, Tensor]:
     return giou[:, 0], slopes.where(giou.abs() < torch.inf, 0)
 
 
+@definition()
+def convex_giou_backward(grad_giou: Tensor, pointsets: Tensor, polygons: Tensor, slopes: Tensor) -> Tensor:
+    return (grad_giou[:, None] * slopes).where(slopes != 0, 0)
+
+
 def _stretches_inside(outline: Polygons, quadrilateral: Polygons) -> tuple[Tensor, Tensor]:
     """The share of each edge that is inside, and that times its middle. Each side that it crosses leads in or out."""
     dx, dy = ((following(part) - part)[..., None] for part in outline)

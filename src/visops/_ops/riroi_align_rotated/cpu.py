@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..._engines.roi.boxes import geometry_dtype
 from ..._engines.roi.cpu.rotated import pool_rotated, pool_rotated_backward
-from ..._engines.roi.rotated import FULL_TURN, MOST_TURNS
+from ..._engines.roi.rotated import FULL_TURN, LARGEST_ANGLE, TURN_HIGH, TURN_LOW
 from ..._runtime.cpu.language import (
     Lanes,
     Launch,
@@ -70,7 +70,9 @@ def _shift_channels(
         orientation[i] = i // unit % orientations
     for box in task:
         angle = rois[box, 5] if abs(rois[box, 5]) < math.inf else real(0)
-        turns = minimum(maximum(angle * real(orientations) / FULL_TURN, -MOST_TURNS), MOST_TURNS)
+        angle = minimum(maximum(angle * real(orientations), -LARGEST_ANGLE), LARGEST_ANGLE)
+        whole = floor(angle * (1 / FULL_TURN) + 0.5)
+        turns = whole + (angle - whole * TURN_HIGH - whole * TURN_LOW) * (1 / FULL_TURN)
         fraction, near, far = (
             lanes.dtype(turns - floor(turns)),
             way * int(floor(turns)) % orientations,

@@ -6,12 +6,14 @@ from torch import Tensor
 from ..._engines.roi.boxes import geometry_dtype
 from ..._engines.roi.gpu import rotated
 from ..._engines.roi.gpu.tiles import is_finite
-from ..._engines.roi.rotated import FULL_TURN, MOST_TURNS
+from ..._engines.roi.rotated import FULL_TURN, LARGEST_ANGLE, TURN_HIGH, TURN_LOW
 from ..._runtime import gpu
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, dense
 
-_FULL_TURN, _MOST_TURNS = tl.constexpr(FULL_TURN), tl.constexpr(MOST_TURNS)
+_PER_TURN, _TURN_HIGH, _TURN_LOW, _LARGEST_ANGLE = map(
+    tl.constexpr, (1 / FULL_TURN, TURN_HIGH, TURN_LOW, LARGEST_ANGLE)
+)
 _ELEMENTS = 512 * gpu.TILE_GROWTH
 
 
@@ -62,8 +64,11 @@ def _shift_channels(
     )
     table, by_box, by_field = gpu.unpack(rois)
     angle = tl.load(table + box * by_box + 5 * by_field).to(REAL)
-    turns = gpu.divide(tl.where(is_finite(angle), angle, 0.0) * ORIENTATIONS, tl.full((), _FULL_TURN, REAL))
-    turns = tl.minimum(tl.maximum(turns, -_MOST_TURNS), _MOST_TURNS)
+    angle = tl.minimum(
+        tl.maximum(tl.where(is_finite(angle), angle, 0.0) * ORIENTATIONS, -_LARGEST_ANGLE), _LARGEST_ANGLE
+    )
+    nearest = tl.floor(angle * _PER_TURN + 0.5)
+    turns = nearest + (angle - nearest * _TURN_HIGH - nearest * _TURN_LOW) * _PER_TURN
     # Triton's remainder takes the dividend's sign, so whole turns keep that positive.
     own, whole = i // UNIT % ORIENTATIONS, tl.floor(turns).to(tl.int64) % ORIENTATIONS
     near, far = [(own + 2 * ORIENTATIONS - WAY * by) % ORIENTATIONS for by in (whole, whole - 1)]

@@ -3,7 +3,7 @@ from torch import Tensor
 
 from ..._engines.roi.boxes import geometry_dtype, images_of
 from ..._engines.roi.reference import rotated
-from ..._engines.roi.rotated import FULL_TURN, MOST_TURNS
+from ..._engines.roi.rotated import FULL_TURN, LARGEST_ANGLE, TURN_HIGH, TURN_LOW
 from ..._runtime.dispatch.schema import Call
 
 
@@ -20,9 +20,9 @@ def riroi_align_rotated_backward(call: Call) -> None:
 def turned(call: Call, pooled: Tensor, way: int) -> Tensor:
     """Shift each group's channels by the box's angle or, if `way` is -1, apply the transpose of that."""
     angle, count = call.rois[:, 5:].to(geometry_dtype(pooled, call.rois)), call.orientations
-    turns = (angle.where(angle.abs() < torch.inf, 0) * count / angle.new_full((1,), FULL_TURN)).clamp(
-        -MOST_TURNS, MOST_TURNS
-    )
+    angle = (angle.where(angle.abs() < torch.inf, 0) * count).clamp(-LARGEST_ANGLE, LARGEST_ANGLE)
+    whole = (angle * (1 / FULL_TURN) + 0.5).floor()
+    turns = whole + (angle - whole * TURN_HIGH - whole * TURN_LOW) * (1 / FULL_TURN)
     channel, fraction = torch.arange(pooled.shape[1], device=pooled.device), (turns - turns.floor())[..., None, None]
 
     def shifted(by: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ In detection about 99% of all pairs are disjoint. So an item clears a tile of th
 longer side, and packs the few pairs that pass into full vectors.
 """
 
+import math
 from typing import NamedTuple
 
 from torch import Tensor
@@ -15,17 +16,20 @@ from ...._runtime.cpu.language import (
     Pair,
     Pointer,
     Task,
+    Vector,
     View,
     at,
-    fault_in,
+    clear,
     fill,
     inline,
     int32,
     kernel,
     mask_bits,
+    maximum,
     minimum,
     noinline,
     scratch,
+    splat,
     store,
     trailing_zeros,
 )
@@ -33,12 +37,13 @@ from ..shapes import SIZE, Comparison
 from .kinds import Kind, describe_rows, kind_of, ratio
 from .tables import Table, field, from_row, lanes_of_geometry, new_table
 
-_LONG_SIDE, _SHORT_SIDE = 1024, 256
+_LONG_SIDE, _SHORT_SIDE = 2048, 256
 MATCHES = 256
 # Pairs are measured once this many wait. A word of bits may add 64 more.
 _BATCH = 128
 # Fewer pairs than this do not repay another thread.
 _THREAD_PAIRS = 1 << 13
+_Bounds = tuple[Vector, Vector, Vector, Vector]
 
 
 class _Side(NamedTuple):
@@ -59,9 +64,11 @@ def compare(output: Tensor, first: Tensor, second: Tensor, comparison: Compariso
     length = min(_LONG_SIDE, -(-max(rows, columns) // 256) * 64)
     tile = (length, _SHORT_SIDE) if rows > columns else (_SHORT_SIDE, length)
     items, threads = -(-rows // tile[0]) * -(-columns // tile[1]), 1 + output.numel() // _THREAD_PAIRS
-    if output.nbytes >= STREAMED_BYTES and columns > tile[1]:
-        fault_in(output)
-    return _all_pairs(items, output, first, second, *kinds, comparison, tile, lanes, threads=threads)
+    # A tile's short rows are slow to clear once they have left the cache.
+    is_clear = output.nbytes >= STREAMED_BYTES and columns > tile[1]
+    if is_clear:
+        clear(output)
+    return _all_pairs(items, output, first, second, *kinds, comparison, tile, is_clear, lanes, threads=threads)
 
 
 @kernel
@@ -93,6 +100,7 @@ def _all_pairs(
     other: Kind,
     comparison: Comparison,
     tile: Pair,
+    is_clear: bool,
     lanes: Lanes,
 ) -> None:
     (height, width), across = output.shape, (output.shape[1] + tile[1] - 1) // tile[1]
@@ -109,11 +117,13 @@ def _all_pairs(
         if left != described_left:
             describe_rows(b.shapes, b_room, second, left, columns, other, comparison, lanes)
         described_top, described_left, waiting = top, left, 0
-        for row in range(rows if columns < width else 1):
+        for row in range(0 if is_clear else rows if columns < width else 1):
             fill(corner + row * width, columns if columns < width else rows * width, 0)
         short, long, count, length = (b, a, columns, rows) if rows > columns else (a, b, rows, columns)
+        around = _bounds_around(long.shapes, length, lanes)
         for one in range(count):
-            for word in range(0, length, 64):
+            # Anchors and points come in the order of their pixels, so most shapes miss a whole tile.
+            for word in range(0, length if _meets(from_row(short.shapes, one), around) else 0, 64):
                 close = _close(from_row(short.shapes, one), from_row(long.shapes, word), length - word, lanes)
                 while close:
                     short.waiting[waiting], long.waiting[waiting] = one, word + trailing_zeros(close)
@@ -134,14 +144,33 @@ def _new_side(task: Task, fields: int, length: int, stride: int, lanes: Lanes) -
 
 
 @inline
+def _bounds_around(shapes: Table, count: int, lanes: Lanes) -> _Bounds:
+    left = top = splat(lanes, math.inf)
+    right = bottom = -left
+    for row in range(0, count, lanes.count):
+        some = from_row(shapes, row)
+        left, top = minimum(left, field(some, 0, lanes)), minimum(top, field(some, 1, lanes))
+        right, bottom = maximum(right, field(some, 2, lanes)), maximum(bottom, field(some, 3, lanes))
+    return left, top, right, bottom
+
+
+@inline
+def _meets(one: Table, others: _Bounds) -> int:
+    """A bit for each lane whose bounds meet those of one shape."""
+    left, top, right, bottom = one.start[0], one.start[one.stride], one.start[2 * one.stride], one.start[3 * one.stride]
+    return mask_bits((others[0] <= right) & (others[1] <= bottom) & (others[2] >= left) & (others[3] >= top))
+
+
+@inline
 def _close(one: Table, others: Table, count: int, lanes: Lanes) -> int:
     """A bit for each of up to 64 shapes whose bounds meet those of one."""
-    left, top, right, bottom = one.start[0], one.start[one.stride], one.start[2 * one.stride], one.start[3 * one.stride]
     close = 0
     for row in range(0, 64, lanes.count):
         some = from_row(others, row)
-        meets = (field(some, 0, lanes) <= right) & (field(some, 1, lanes) <= bottom)
-        close |= mask_bits(meets & (field(some, 2, lanes) >= left) & (field(some, 3, lanes) >= top)) << row
+        close |= (
+            _meets(one, (field(some, 0, lanes), field(some, 1, lanes), field(some, 2, lanes), field(some, 3, lanes)))
+            << row
+        )
     return close if count >= 64 else close & (1 << count) - 1
 
 

@@ -1,0 +1,28 @@
+import torch
+
+import visops
+
+from .. import shapes
+from ..cases import Case, Recording
+
+
+def _case(function, make):
+    def call(boxes, scores):
+        return function(boxes, scores, 0.2)
+
+    def inputs():
+        return {"boxes": make(30), "scores": (torch.randperm(30).double() + 1) / 30}
+
+    return Case(function.__name__, call, inputs, ("boxes", "scores"))
+
+
+CASES = [
+    *(_case(function, shapes.solids) for function in (visops.nms3d, visops.nms3d_normal)),
+    *(
+        _case(function, lambda count: shapes.by_corners(shapes.boxes(count)))
+        for function in (visops.nms_bev, visops.nms_normal_bev)
+    ),
+]
+WITHOUT = [(case.name, what) for case in CASES for what in ("vmap", "meta", "autocast")]
+WITHOUT += [("nms3d", "onnx"), ("nms_bev", "onnx")]
+RECORDINGS = [Recording(case.name, getattr(visops, case.name)) for case in CASES]
