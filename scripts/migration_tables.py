@@ -11,7 +11,6 @@ from visops.compat.mmcv._extension import implemented
 from visops.compat.mmcv._repairing import FILES, repairs_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "migration.md"
-SURVEY = Path(__file__).with_name("survey_mmdet.json")
 
 
 def entry_points():
@@ -23,8 +22,8 @@ def repairs():
     return "\n".join(["| In `mmcv.ops` | The fault that is repaired |", "|---|---|", *rows]).replace("``", "`")
 
 
-def survey():
-    results = json.loads(SURVEY.read_text())
+def survey(toolbox):
+    results = json.loads(Path(__file__).with_name(f"survey_{toolbox}.json").read_text())
     failed = defaultdict(list)
     for folder, result in results.items():
         if failure := result["failure"]:
@@ -41,7 +40,8 @@ def survey():
 def write(page=PAGE):
     rewrite(page, "entry points", entry_points())
     rewrite(page, "repairs", repairs())
-    rewrite(page, "survey", survey())
+    for toolbox in ("mmdet", "mmrotate"):
+        rewrite(page, f"{toolbox} survey", survey(toolbox))
 
 
 if __name__ == "__main__":

@@ -6,26 +6,17 @@ Results go to scripts/survey_mmdet.json as they come, and a later run goes on fr
 afresh, or name folders to repeat them. `python -m scripts.migration_tables` puts them in docs/migration.md.
 """
 
-import argparse
 import copy
-import json
-import logging
-import multiprocessing
 import os
-import resource
-import sys
-import traceback
-import warnings
 from pathlib import Path
 
 import torch
 from mmcv import ops
 from mmengine import MessageHub
 
-from . import tiny_detector
+from . import survey, tiny_detector
 
 RESULTS = Path(__file__).with_suffix(".json")
-NOT_MODELS = {"_base_", "__pycache__", "common"}
 # Words in a config's name that mark a small backbone, smallest first.
 SMALL = ("r18", "tiny", "nano", "mobilenet", "400MF", "w18", "r50", "r-50", "swin-t", "pvt-t", "s50", "_s_")
 # The keys of train_cfg and test_cfg that count boxes. Their usual hundreds would take most of the time.
@@ -78,34 +69,6 @@ def exercise(path):
         raise FloatingPointError(f"the loss is {loss}")
 
 
-def _attempt(path, seconds, sender):
-    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
-    sys.stdout = open(os.devnull, "w")  # noqa: SIM115
-    try:
-        exercise(path)
-        sender.send(None)
-    except Exception as error:
-        traceback.print_exc(limit=-3)
-        if isinstance(error, ImportError) and isinstance(error.__context__, ImportError):
-            error = error.__context__  # mmengine's own message lists sys.path.
-        message = " ".join(str(error).replace(f"{tiny_detector.CONFIGS}/", "").split())
-        sender.send(f"{type(error).__name__}: {message[:160]}")
-
-
-def failure(path, seconds):
-    """Why a config does not run, or None. A forked child inherits the imports, and takes any crash with it."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_attempt, args=(path, seconds, sender))
-    child.start()
-    child.join()
-    return receiver.recv() if receiver.poll() else f"stopped with exit code {child.exitcode} (limit: {seconds} s)"
-
-
-def _refuse_download(url, *args, **kwargs):
-    raise RuntimeError(f"downloads are turned off: {url}")
-
-
 def _warm_up():
     """Load, once for all children, the models' modules and the kernels that most of them call."""
     tiny_detector.register_all_modules()
@@ -114,30 +77,5 @@ def _warm_up():
     ops.RoIAlign(7)(torch.zeros(1, 256, 16, 16, requires_grad=True), rois).sum().backward()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folders", nargs="*", help="repeat these folders (default: all that have no result)")
-    parser.add_argument("--seconds", type=int, default=120, help="CPU time allowed for one config")
-    arguments = parser.parse_args()
-    folders = {path.name: path for path in sorted(tiny_detector.CONFIGS.iterdir()) if path.name not in NOT_MODELS}
-    if unknown := set(arguments.folders) - folders.keys():
-        parser.error(f"no such config folder: {', '.join(sorted(unknown))}")
-
-    torch.hub.download_url_to_file = _refuse_download
-    torch.set_num_threads(1)
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
-    _warm_up()
-
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    for name in arguments.folders or [name for name in folders if name not in results]:
-        path = choose(folders[name])
-        results[name] = {"config": path.name, "failure": failure(path, arguments.seconds)}
-        rows = (f"  {json.dumps(folder)}: {json.dumps(results[folder])}" for folder in sorted(results))
-        RESULTS.write_text("{\n" + ",\n".join(rows) + "\n}\n")
-        print(f"[{len(results)}/{len(folders)}] {path}: {results[name]['failure'] or 'runs'}", flush=True)
-    print(f"{sum(result['failure'] is None for result in results.values())} of {len(results)} run")
-
-
 if __name__ == "__main__":
-    main()
+    survey.run(__doc__, tiny_detector.CONFIGS, RESULTS, choose, exercise, _warm_up)

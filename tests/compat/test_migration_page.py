@@ -1,7 +1,7 @@
 import json
 import shutil
 
-from scripts import migration_tables, survey_mmdet, tiny_detector
+from scripts import migration_tables, survey, survey_mmdet, tiny_detector
 
 
 def test_the_generated_tables_are_current(tmp_path):
@@ -12,5 +12,5 @@ def test_the_generated_tables_are_current(tmp_path):
 
 def test_the_survey_covers_every_config_folder():
     surveyed = {folder: result["config"] for folder, result in json.loads(survey_mmdet.RESULTS.read_text()).items()}
-    folders = [path for path in tiny_detector.CONFIGS.iterdir() if path.name not in survey_mmdet.NOT_MODELS]
+    folders = [path for path in tiny_detector.CONFIGS.iterdir() if path.name not in survey.NOT_MODELS]
     assert surveyed == {folder.name: survey_mmdet.choose(folder).name for folder in folders}

@@ -1,4 +1,4 @@
-"""MMSegmentation's and MMOCR's shipped configs, with random weights. pip fetches each into a temporary folder."""
+"""Other toolboxes' shipped configs, with random weights. pip fetches each into a temporary folder."""
 
 import pytest
 
@@ -85,6 +85,39 @@ _TEXT = """
         assert np.allclose([*corners.min(0), *corners.max(0)], [20, 32, 96, 68], atol=1), corners
     print(*sorted(calls.elements()))
 """
+_ROTATED = """
+    import json
+    from scripts import survey_mmrotate, tiny_rotated_detector as detector
+    from visops._runtime.dispatch.implementations import Implementations
+
+    find = Implementations.on
+    Implementations.on = lambda op, device: (calls.update([op.schema.name]), find(op, device))[1]
+    count("active_rotated_filter_backward", "chamfer_distance_forward")
+    for path, wanted in {
+        "rotated_retinanet/rotated-retinanet-rbox-le90_r50_fpn_1x_dota.py": "box_iou_rotated nms_rotated",
+        "oriented_rcnn/oriented-rcnn-le90_r50_fpn_1x_dota.py": "roi_align_rotated roi_align_rotated_backward",
+        "rotated_rtmdet/rotated_rtmdet_tiny-3x-dota.py": "diff_iou_rotated diff_iou_rotated_backward",
+        "s2anet/s2anet-le135_r50_fpn_1x_dota.py": "active_rotated_filter_backward",
+        "r3det/r3det-tiny-oc_r50_fpn_1x_dota.py": "rotated_feature_align rotated_feature_align_backward",
+        "oriented_reppoints/oriented-reppoints-qbox_r50_fpn_1x_dota.py":
+            "convex_iou convex_giou min_area_polygons chamfer_distance_forward",
+    }.items():
+        calls.clear()
+        config = detector.load(path)
+        model = detector.build(config)
+        boxes = tiny_detector.predict(model, detector.batch(config))[0].pred_instances.bboxes
+        assert len(boxes) and boxes.isfinite().all(), path
+        loss = tiny_detector.backpropagate(model, detector.batch(config))
+        deepest = [weight for weight in model.backbone.parameters() if weight.requires_grad][-1]
+        before = deepest.detach().clone()
+        torch.optim.SGD(model.parameters(), lr=0.1).step()
+        assert loss.isfinite() and all(weight.isfinite().all() for weight in model.parameters()), path
+        assert not torch.equal(deepest, before) and calls.keys() >= set(wanted.split()), (path, calls)
+
+    folders = [path for path in detector.CONFIGS.iterdir() if path.name not in survey_mmrotate.survey.NOT_MODELS]
+    surveyed = {name: result["config"] for name, result in json.loads(survey_mmrotate.RESULTS.read_text()).items()}
+    print(surveyed == {folder.name: survey_mmrotate.choose(folder).name for folder in folders})
+"""
 
 
 @pytest.fixture
@@ -104,3 +137,7 @@ def test_psanet_trains_and_predicts(run_with):
 def test_panet_and_psenet_train_and_find_a_word(run_with):
     packages = "mmocr==1.0.1", "mmdet==3.1.0", "mmcv-lite==2.0.1", "imgaug", "lmdb", "pyclipper", "rapidfuzz"
     assert run_with(_TEXT, *packages) == ["contour_expand", "pixel_group"]
+
+
+def test_mmrotate_trains_and_predicts_and_its_survey_covers_every_folder(run_with):
+    assert run_with(_ROTATED, "mmrotate==1.0.0rc1", "e2cnn") == ["True"]

@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from visops._runtime.dispatch.onnx import FIRST_RELEASE
 
+from ..discovery import merged
 from ..tiers import since, slow
 from .programs import CASES, Program, assert_same_outputs, dynamic_shapes, each, function_of, having, lacks, resized
 
@@ -75,5 +76,6 @@ def test_onnx_runtime_gives_our_numbers(case):
 
 @each([case for case in CASES if lacks(case, "onnx")])
 def test_an_operator_without_a_translation_says_so(case):
-    with pytest.raises(torch.onnx.OnnxExporterError, match=f"{function_of(case)}: .*no (onnx|graph)"):
+    name = merged("RUNS_ON").get(function_of(case), function_of(case))
+    with pytest.raises(torch.onnx.OnnxExporterError, match=f"{name}: .*no (onnx|graph)"):
         torch.onnx.export(Program(case), ([case.inputs()],), verbose=False)

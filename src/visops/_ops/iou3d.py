@@ -73,7 +73,7 @@ def padded_nms3d(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
 
 
 def padded_nms3d_normal(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
-    # Corners would round a small box that is far from the origin.
+    # The upright `nms` takes corners, which would round a small box that is far from the origin.
     boxes = widened("nms3d_normal", "boxes", boxes, 7)
     footprints = side_by_side(boxes[:, :2], boxes[:, 3:5], torch.zeros_like(boxes[:, 6:]))
     return nms_rotated(footprints, scores, None, _threshold("nms3d_normal", boxes, scores, iou_threshold), True)

@@ -25,4 +25,6 @@ CASES = [
 ]
 WITHOUT = [(case.name, what) for case in CASES for what in ("vmap", "meta", "autocast")]
 WITHOUT += [("nms3d", "onnx"), ("nms_bev", "onnx")]
+# The operator that refuses.
+RUNS_ON = dict.fromkeys(("nms3d", "nms3d_normal", "nms_bev"), "nms_rotated")
 RECORDINGS = [Recording(case.name, getattr(visops, case.name)) for case in CASES]
