@@ -112,7 +112,10 @@ def check(launch, case, setting, target, most_registers):
     facts = {"shared memory": compiled.metadata.shared}
     faults = ["needs too much shared memory"] * (compiled.metadata.shared > TARGETS[target])
     if target.startswith("sm_"):
-        facts["registers"], facts["spilled"] = registers_and_stack(compiled)
+        facts["registers"], stack = registers_and_stack(compiled)
+        # The sine of a huge angle keeps an array there, which is no spill.
+        arrays = [-(-int(size) // 8) * 8 for size in re.findall(r"__local_depot\d+\[(\d+)\]", compiled.asm["ptx"])]
+        facts["spilled"] = max(stack - sum(arrays), 0)
         faults += ["spills registers"] * bool(facts["spilled"])
         if setting.dtype != torch.float64 and facts["registers"] > most_registers.get(launch.kernel.__name__, 255):
             faults.append(f"needs {facts['registers']} registers")

@@ -93,8 +93,10 @@ def _no_side_parts(frame: Rectangles, box: Rectangles) -> tl.tensor:
 @triton.jit
 def polygons_shared(a: tl.tuple, b: tl.tuple) -> tl.tensor:
     f0, f1, f2, f3, total = _edges(b, 0), _edges(b, 2), _edges(b, 4), _edges(b, 6), tl.zeros_like(a[0])
-    for i in tl.static_range(0, len(a), 2):
-        e = _edges(a, i)
+    # Unrolled, this loop would not fit the registers, so the corners rotate through them.
+    corners = a
+    for _ in range(len(a) // 2):
+        e, corners = _edges(corners, 0), _pushed(corners, corners[0], corners[1])
         total += e.sign * ((_between(e, f0) + _between(e, f2)) + (_between(e, f1) + _between(e, f3)))
     a_left, a_top, a_right, a_bottom = bounds_of(a)
     b_left, b_top, b_right, b_bottom = bounds_of(b)
@@ -167,12 +169,20 @@ def hull(points: tl.tuple) -> tl.tuple:
         is_lower, is_higher = _is_ahead(x - px, y - py), _is_ahead(px - top_x, py - top_y)
         x, y = tl.where(is_lower, px, x), tl.where(is_lower, py, y)
         top_x, top_y = tl.where(is_higher, px, top_x), tl.where(is_higher, py, top_y)
-    corners, way = (x, y), tl.full(x.shape, 1, x.dtype)
-    for _ in tl.static_range(1, len(points) // 2):
+    corners, way = _pushed(points, x, y), tl.full(x.shape, 1, x.dtype)
+    for _ in range(1, len(points) // 2):
         way = tl.where((x == top_x) & (y == top_y), -1.0, way)
         x, y = _next_corner(points, x, y, way)
-        corners += (x, y)  # type: ignore[assignment]
+        corners = _pushed(corners, x, y)
     return corners
+
+
+@triton.jit
+def _pushed(points: tl.tuple, x: tl.tensor, y: tl.tensor) -> tl.tuple:
+    """Without the first point, and with this one last."""
+    rest = points[2:]
+    rest += (x, y)
+    return rest
 
 
 @triton.jit

@@ -11,7 +11,7 @@ from ..shapes import Comparison, Shape
 from .geometry import Rectangles, bounds_of, clamp, epsilon, hull, polygons_shared, rectangles_shared, signed_area
 
 SIZE, OUTLINE = tl.constexpr(shapes.SIZE), tl.constexpr(shapes.OUTLINE)
-_LARGEST, _INFINITY, _NAN = tl.constexpr(shapes.LARGEST), tl.constexpr(float("inf")), tl.constexpr(float("nan"))
+_LARGEST, _INFINITY = tl.constexpr(shapes.LARGEST), tl.constexpr(float("inf"))
 _IOU, _AREA = tl.constexpr(shapes.IOU), tl.constexpr(shapes.AREA)
 _SOLID_COORDINATES, SOLID_FIELDS = map(tl.constexpr, shapes.SOLID)
 _QUADRILATERAL_COORDINATES = tl.constexpr(shapes.QUADRILATERAL.coordinates)
@@ -53,7 +53,7 @@ def describe(coordinates: tl.tensor, stride: tl.tensor, mask: tl.tensor, kind: t
     # A shape that may give NaN however far away the other is gets bounds that hold everything.
     is_usual = is_finite & ((size > 0) | (kind[_LEAST_DIVISOR] > 0))
     fields = [tl.where(is_usual, bounds[i], -_INFINITY if i < 2 else _INFINITY) for i in (0, 1, 2, 3)]
-    fields += (tl.where(is_finite, size, _NAN),)
+    fields += (tl.where(is_finite, size, float("nan")),)
     for i in tl.static_range(kind[FIELDS] + 3 - (kind[FIELDS] + 3) % 4 - OUTLINE):
         fields += (outline[i % len(outline)],)
     return fields
