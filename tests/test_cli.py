@@ -28,11 +28,19 @@ def _read(path, image, **options):
 
 
 @slow
-def test_the_demo_runs_five_operators_and_finds_its_target(tmp_path, monkeypatch, capsys):
+def test_the_demo_runs_seven_operators_and_finds_its_target(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     main(["demo"])
     printed = capsys.readouterr().out
-    for name in ("roi_align", "roi_pool", "prroi_pool", "masked_conv2d", "tin_shift"):
+    for name in (
+        "roi_align",
+        "roi_pool",
+        "prroi_pool",
+        "masked_conv2d",
+        "tin_shift",
+        "roi_align_rotated",
+        "nms_rotated",
+    ):
         assert re.search(rf"^{name} +numba .* ms$", printed, re.MULTILINE)
     before, after = map(float, re.search(r"IoU (\S+) to (\S+)", printed).groups())
     assert before < 0.5 and after > 0.95
@@ -124,9 +132,7 @@ def test_info(tmp_path):
     assert rows["triton back end"].startswith("ready" if torch.cuda.is_available() else "unavailable")
     assert all(family in printed.partition("mmcv._ext")[0] for family in FAMILIES)
     assert re.search(r"CPU and GPU .*roi_align.* none .*psa_mask", printed, re.DOTALL)
-    assert re.search(
-        r"implemented .*roi_align_forward.*missing .*box_iou_rotated.*repaired .*PrRoIPool", printed, re.DOTALL
-    )
+    assert re.search(r"implemented .*roi_align_forward.*missing .*ball_query.*repaired .*PrRoIPool", printed, re.DOTALL)
 
 
 @slow

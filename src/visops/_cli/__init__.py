@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--version", action="version", version=f"visops {__version__}")
     commands = parser.add_subparsers(required=True, title="commands", dest="command")
 
-    command = commands.add_parser("demo", help="run five operators on a photo and draw the results")
+    command = commands.add_parser("demo", help="run seven operators on a photo and draw the results")
     command.add_argument("image", nargs="?", type=Path, metavar="IMAGE", help="default: a photo from scikit-image")
     command.add_argument("--out", type=Path, default=Path("demo.png"), help="the picture to write (default: demo.png)")
     command.set_defaults(run=lambda args: demo.run(args.image, args.out))

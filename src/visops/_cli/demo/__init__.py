@@ -1,4 +1,4 @@
-"""``visops demo``: five operators on a photo, in one picture."""
+"""``visops demo``: seven operators on a photo, in one picture."""
 
 from importlib.util import find_spec
 from pathlib import Path

@@ -1,9 +1,11 @@
 """How the demo's results are drawn."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
 
+import torch
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
@@ -28,8 +30,8 @@ def check_destination(out: Path, photo: Path | None) -> None:
 
 
 def draw(results: Results) -> Figure:
-    figure = Figure(figsize=(10.5, 5.6), dpi=100, layout="constrained")
-    grid = figure.add_gridspec(2, 3, hspace=0.04, wspace=0.02)
+    figure = Figure(figsize=(10.5, 8.4), dpi=100, layout="constrained")
+    grid = figure.add_gridspec(3, 3, hspace=0.04, wspace=0.02)
 
     def panel(place: Any, title: str) -> SubFigure:
         part = figure.add_subfigure(place)
@@ -41,6 +43,15 @@ def draw(results: Results) -> Figure:
     _pull(panel(grid[0, 2], "prroi_pool's coordinate gradient\npulls a box onto its target"), results)
     _masked(panel(grid[1, 0], "masked_conv2d: an edge filter,\ncomputed only under the mask"), results)
     _clips(panel(grid[1, 1:], "tin_shift: red moves one frame later\nand blue one frame earlier"), results)
+    turned = results.turned
+    _turned(
+        panel(grid[2, 0], f"A rotated box, at {float(turned.box[4]):.1f} radians\nclockwise"),
+        results.photo,
+        turned.box[None],
+    )
+    _show(panel(grid[2, 1], "roi_align_rotated crops it,\nwith its width along the rows").subplots(), turned.crop)
+    title = f"nms_rotated keeps {len(turned.kept)}\nof {len(turned.guesses)} guesses"
+    _turned(panel(grid[2, 2], title), results.photo * 0.7, turned.kept, turned.guesses)
     return figure
 
 
@@ -81,6 +92,17 @@ def _clips(panel: SubFigure, results: Results) -> None:
             _show(axes, frame)
     for number, axes in enumerate(rows[-1]):
         axes.set_xlabel(f"frame {number}")
+
+
+def _turned(panel: SubFigure, photo: Tensor, boxes: Tensor, faint: Tensor | tuple[()] = ()) -> None:
+    axes = _show(panel.subplots(), photo)
+    for some, style in (
+        (faint, {"edgecolor": "white", "linewidth": 0.5, "alpha": 0.5}),
+        (boxes, {"edgecolor": _BOX_COLOURS[0], "linewidth": 2}),
+    ):
+        for box in some:
+            corners = torch.cat([box[:2] - box[2:4] / 2, box[:2] + box[2:4] / 2])
+            _outline(axes, corners, angle=math.degrees(box[4]), rotation_point="center", **style)
 
 
 def _show(axes: Axes, image: Tensor, **style: Any) -> Axes:

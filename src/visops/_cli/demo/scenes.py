@@ -8,13 +8,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ... import masked_conv2d, prroi_pool, roi_align, roi_pool, tin_shift
+from ... import masked_conv2d, nms_rotated, prroi_pool, roi_align, roi_align_rotated, roi_pool, tin_shift
 
 BINS = 16
 # In shares of the photo's sides. The last has fewer pixels than bins, which sets the poolings apart.
 _BOXES = [[0.25, 0.21, 0.52, 0.56], [0.51, 0.71, 0.66, 0.92], [0.364, 0.32, 0.39, 0.36]]
 _START = [0.16, 0.12, 0.47, 0.50]
 _FRAMES = 6
+# Centres in shares of the photo's sides, sizes in shares of the shorter one, and clockwise angles.
+_TURNED = [[0.485, 0.59, 0.8, 0.3, 0.9], [0.71, 0.44, 0.24, 0.17, -0.6], [0.2, 0.72, 0.46, 0.16, -0.3]]
+_GUESSES = 20
 
 Report = Callable[[str, float, float], None]
 
@@ -31,6 +34,13 @@ class Pull(NamedTuple):
         return (common / (areas - common)).tolist()
 
 
+class Turned(NamedTuple):
+    box: Tensor
+    crop: Tensor
+    guesses: Tensor
+    kept: Tensor
+
+
 class Results(NamedTuple):
     photo: Tensor
     boxes: Tensor
@@ -40,6 +50,7 @@ class Results(NamedTuple):
     edges: Tensor
     clip: Tensor
     shifted: Tensor
+    turned: Turned
 
 
 def run_all(photo: Tensor, report: Report) -> Results:
@@ -64,7 +75,18 @@ def run_all(photo: Tensor, report: Report) -> Results:
     edges = timed("masked_conv2d", partial(masked_conv2d, photo, mask, _sobel(), padding=1))
     clip = _pan(photo, boxes[0])
     shifted = timed("tin_shift", partial(tin_shift, clip[None], torch.tensor([[1, 0, -1]])))
-    return Results(photo[0], boxes, crops, pull, mask[0], edges[0].norm(dim=0), clip, shifted[0])
+    objects = torch.tensor(_TURNED) * torch.tensor([*sides[:2], sides.min(), sides.min(), 1])
+    crop = timed("roi_align_rotated", partial(roi_align_rotated, photo, [objects[:1]], (90, 240), 1, clockwise=True))
+    guesses, scores = _guesses(objects)
+    turned = Turned(objects[0], crop[0], guesses, timed("nms_rotated", lambda: nms_rotated(guesses, scores, 0.2)[0]))
+    return Results(photo[0], boxes, crops, pull, mask[0], edges[0].norm(dim=0), clip, shifted[0], turned)
+
+
+def _guesses(objects: Tensor) -> tuple[Tensor, Tensor]:
+    """Boxes around each object, as a detector gives them, and scores that fall with their errors."""
+    errors = torch.randn(_GUESSES, *objects.shape, generator=torch.Generator().manual_seed(0))
+    guesses = objects + 0.1 * errors * torch.cat([objects[:, [3, 3, 2, 3]], torch.ones(len(objects), 1)], dim=1)
+    return guesses.flatten(0, 1), 1 / (1 + errors.norm(dim=2).flatten())
 
 
 def _mismatch_gradient(photo: Tensor, box: Tensor, template: Tensor) -> Tensor:

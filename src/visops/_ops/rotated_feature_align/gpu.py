@@ -1,4 +1,4 @@
-"""Rotated feature alignment in Triton. A tile holds some pixels, one in each row, and some channels."""
+"""Rotated feature alignment in Triton. A tile holds some channels of some pixels."""
 
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ class _Tiling(NamedTuple):
 
 
 class _Tile(NamedTuple):
-    """All but the channels are columns."""
+    """The channels are a column, and the others rows."""
 
     number: tl.tensor  # Of the pixel, among all images'.
     image: tl.tensor
@@ -122,8 +122,8 @@ def _program_tile(scene: tl.tuple, TILING: tl.constexpr) -> _Tile:
     CHANNEL_TILES: tl.constexpr = (TILING.channels + TILING.tile_channels - 1) // TILING.tile_channels
     batch, height, width = gpu.unpack_integers(scene[1])
     program = tl.program_id(0).to(tl.int64)
-    number = program // CHANNEL_TILES * TILING.tile_pixels + tl.arange(0, TILING.tile_pixels)[:, None]
-    channel = program % CHANNEL_TILES * TILING.tile_channels + tl.arange(0, TILING.tile_channels)[None, :]
+    number = program // CHANNEL_TILES * TILING.tile_pixels + tl.arange(0, TILING.tile_pixels)[None, :]
+    channel = program % CHANNEL_TILES * TILING.tile_channels + tl.arange(0, TILING.tile_channels)[:, None]
     line = number // width
     image = line // height
     row, column = line - image * height, number - line * width
