@@ -118,7 +118,7 @@ def test_offsets_past_two_to_the_31(backend, device):
 def test_no_boxes(backend, device):
     none, some = torch.zeros(0, 5, device=device), torch.ones(3, 5, device=device)
     assert visops.box_iou_rotated(none, some).shape == (0, 3) and visops.box_iou_rotated(some, none).shape == (3, 0)
-    assert visops.box_iou_rotated(none, none, aligned=True).shape == (0,)
+    assert visops.box_iou_rotated(none, none.flatten(), aligned=True).shape == (0,)
 
 
 def test_solids_against_shapely(backend, device):
@@ -130,6 +130,11 @@ def test_solids_against_shapely(backend, device):
     assert_close(visops.boxes_overlap_bev(first.to(device), second.to(device)), areas)
     want = shared / (first[:, 3:6].prod(1, True) + second[:, 3:6].prod(1) - shared)
     assert_close(visops.boxes_iou3d(first.to(device), second.to(device)), want)
+
+
+def test_a_volume_that_overflows_gives_nan(backend, device):
+    solids = torch.tensor([[[0, 0, 0, 1e13, 1e13, 1e13, 0]], [[1e15, 0, 0, 1, 1, 1, 0]]], device=device)
+    assert visops.boxes_iou3d(*solids).isnan().all()
 
 
 def test_a_corner_just_outside_is_outside(backend, device):

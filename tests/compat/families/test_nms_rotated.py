@@ -56,6 +56,6 @@ def test_the_wrappers_honour_labels():
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_no_boxes_give_no_indices():
     scores = torch.zeros(0)
-    kept = [ops.nms_rotated(torch.zeros(0, 5), scores, 0.5)[1], ops.nms_quadri(torch.zeros(0, 8), scores, 0.5)[1]]
+    kept = [ops.nms_rotated(torch.zeros(0, 5), scores, 0.5)[1], ops.nms_quadri(torch.zeros(0), scores, 0.5)[1]]
     kept += [ops.nms_bev(torch.zeros(0, 5), scores, 0.5), ops.nms3d(torch.zeros(0, 7), scores, 0.5)]
     assert all(indices.shape == (0,) and indices.dtype == torch.int64 for indices in kept)

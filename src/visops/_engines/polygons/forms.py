@@ -1,4 +1,4 @@
-"""Other ways to write a rotated box. The results are at least float32, so that converting narrows nothing."""
+"""Other ways to write boxes."""
 
 from torch import Tensor
 
@@ -8,7 +8,14 @@ from ..._runtime.memory import sum_dtype
 from .shapes import count_rows
 
 
+def as_rows(boxes: Tensor, columns: int) -> Tensor:
+    """A tensor that was made of an empty list has no columns. Anything else is left for the operator to check."""
+    is_empty = isinstance(boxes, Tensor) and boxes.dim() == 1 and boxes.shape[0] == 0
+    return boxes.reshape(0, columns) if is_empty else boxes
+
+
 def widened(op: str, name: str, boxes: Tensor, columns: int) -> Tensor:
+    """In at least float32, so that converting them narrows nothing."""
     check_tensor(op, name, boxes)
     count_rows(op, name, boxes, columns)
     return boxes.to(sum_dtype(boxes.dtype))

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._runtime.checks import as_int, check_tensor
+from ..._engines.polygons.forms import as_rows
+from ..._runtime.checks import as_int
 from . import op
 
 _NAME = "bbox_overlaps"
@@ -26,14 +27,8 @@ def bbox_overlaps(
     Returns:
         ``(N, M)``, or ``(N,)`` if `aligned`, in the dtype of `bboxes1`.
     """
-    boxes = _as_rows("bboxes1", bboxes1), _as_rows("bboxes2", bboxes2)
+    boxes = as_rows(bboxes1, 4), as_rows(bboxes2, 4)
     return op.bbox_overlaps(*boxes, str(mode), bool(aligned), as_int(_NAME, "offset", offset))
-
-
-def _as_rows(name: str, boxes: Tensor) -> Tensor:
-    """An empty list of boxes becomes a tensor without columns."""
-    check_tensor(_NAME, name, boxes)
-    return boxes.reshape(0, 4) if boxes.dim() == 1 and boxes.shape[0] == 0 else boxes
 
 
 def examples(features: Tensor) -> Iterator[partial[Any]]:

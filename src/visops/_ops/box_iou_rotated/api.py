@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..._engines.polygons.examples import example_boxes, example_polygons
-from ..._engines.polygons.forms import from_corners
+from ..._engines.polygons.forms import as_rows, from_corners
 from . import op
 
 
@@ -28,7 +28,7 @@ def box_iou_rotated(
     Returns:
         ``(N, M)``, or ``(N,)`` if `aligned`, in the dtype of `bboxes1`.
     """
-    return op.box_iou_rotated(bboxes1, bboxes2, str(mode), bool(aligned), bool(clockwise))
+    return op.box_iou_rotated(as_rows(bboxes1, 5), as_rows(bboxes2, 5), str(mode), bool(aligned), bool(clockwise))
 
 
 def box_iou_quadri(bboxes1: Tensor, bboxes2: Tensor, mode: str = "iou", aligned: bool = False) -> Tensor:
@@ -44,7 +44,7 @@ def box_iou_quadri(bboxes1: Tensor, bboxes2: Tensor, mode: str = "iou", aligned:
     Returns:
         ``(N, M)``, or ``(N,)`` if `aligned`.
     """
-    return op.box_iou_quadri(bboxes1, bboxes2, str(mode), bool(aligned))
+    return op.box_iou_quadri(as_rows(bboxes1, 8), as_rows(bboxes2, 8), str(mode), bool(aligned))
 
 
 def boxes_overlap_bev(boxes_a: Tensor, boxes_b: Tensor) -> Tensor:

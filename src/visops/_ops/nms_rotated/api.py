@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..._engines.polygons.examples import example_boxes, example_polygons
+from ..._engines.polygons.forms import as_rows
 from ..._engines.suppression.rules import detections
 from ..._runtime.checks import as_float, check_tensor
 from ..._runtime.dispatch.lengths import trim
@@ -27,6 +28,7 @@ def nms_rotated(
     Returns:
         The kept boxes by falling score, as ``(k, 6)`` rows that end with the score, and their ``(k,)`` int64 indices.
     """
+    dets = as_rows(dets, 5)
     padded = op.nms_rotated(dets, scores, *_settings("nms_rotated", dets, labels, iou_threshold), bool(clockwise))
     return _kept("nms_rotated", dets, scores, padded)
 
@@ -45,6 +47,7 @@ def nms_quadri(
     Returns:
         ``(k, 9)`` rows that end with the score, and their ``(k,)`` int64 indices.
     """
+    dets = as_rows(dets, 8)
     padded = op.nms_quadri(dets, scores, *_settings("nms_quadri", dets, labels, iou_threshold))
     return _kept("nms_quadri", dets, scores, padded)
 

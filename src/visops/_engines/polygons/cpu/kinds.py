@@ -126,6 +126,7 @@ def _set_bounds_and_size(
     to: Table, bounds: tuple[Vector, Vector, Vector, Vector], size: Vector, is_finite: Mask, comparison: Comparison
 ) -> None:
     """A shape that may give NaN however far away the other is gets bounds that hold everything."""
+    is_finite = is_finite & (size < math.inf)
     is_usual = is_finite & (size + size.dtype(comparison.least_divisor) > 0)
     set_point(to, 0, where(is_usual, bounds[0], -math.inf), where(is_usual, bounds[1], -math.inf))
     set_point(to, 1, where(is_usual, bounds[2], math.inf), where(is_usual, bounds[3], math.inf))

@@ -50,6 +50,7 @@ def describe(coordinates: tl.tensor, stride: tl.tensor, mask: tl.tensor, kind: t
     size = tl.where(area >= tl.full((), kind[_LEAST_AREA], area.dtype), tl.abs(area), 0.0)
     if len(row) == _SOLID_COORDINATES:
         size *= tl.maximum(row[6], 0.0)
+        is_finite &= size < _INFINITY
     # A shape that may give NaN however far away the other is gets bounds that hold everything.
     is_usual = is_finite & ((size > 0) | (kind[_LEAST_DIVISOR] > 0))
     fields = [tl.where(is_usual, bounds[i], -_INFINITY if i < 2 else _INFINITY) for i in (0, 1, 2, 3)]

@@ -45,7 +45,7 @@ def describe(rows: Tensor, shape: Shape, comparison: Comparison) -> Described:
     if shape == SOLID:
         z, height = rows[..., 5], rows[..., 6].clamp(min=0)
         size = size * height
-    return Described(size.where(is_finite, torch.nan), outline, z, height)
+    return Described(size.where(is_finite & (size < torch.inf), torch.nan), outline, z, height)
 
 
 def common_height(a: Described, b: Described) -> Tensor | float:

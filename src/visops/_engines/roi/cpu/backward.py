@@ -200,6 +200,8 @@ def _add_boxes(
                 bins = read_bins(subview(grads, boxes.order.rows[i]), channel, channels, rows, tile)
                 if separable and suits_two_passes((right - left) * channels, box.columns, channels):
                     _by_strips(task, sums, bins, rows, box, strips, lanes, along)
+                elif kind == PAIRED:
+                    _sample_by_sample(sums, bins, rows, width, box, lanes)
                 elif channels % along.count == 0:
                     _bin_by_bin(sums, bins, rows, width, box, kind, along)
                 else:
@@ -308,9 +310,26 @@ def _bin_by_bin(sums: _Sums, bins: Grid, rows: Pair, width: int, box: Box, kind:
                 grad = load(cell(bins, i, j) + channel, lanes)
                 for row_tap in range(ys.starts[down], ys.starts[down + 1]):
                     y, row_weight = ys.taps[row_tap]
-                    sample = row_tap & -2
-                    first, stop = (sample, sample + 2) if kind == PAIRED else (xs.starts[across], xs.starts[across + 1])
-                    for column_tap in range(first, stop if sums.top <= y < sums.bottom else first):
+                    first = xs.starts[across]
+                    for column_tap in range(first, xs.starts[across + 1] if sums.top <= y < sums.bottom else first):
                         x, weight = xs.taps[column_tap]
                         to = cell(sums.grid, y, x) + channel
                         store(to, fma(grad, lanes.dtype(row_weight * weight), load(to, lanes)))
+
+
+@noinline
+def _sample_by_sample(sums: _Sums, bins: Grid, rows: Pair, width: int, box: Box, lanes: Lanes) -> None:
+    """For `PAIRED` taps."""
+    (_, ys, xs), channels = box, sums.grid.column_stride
+    for i in range(rows[0], rows[1]):
+        for j in range(width):
+            grads = cell(bins, i, j)
+            for tap in range(ys.starts[i * width + j], ys.starts[i * width + j + 1]):
+                y, weight = ys.taps[tap]
+                if sums.top <= y < sums.bottom:
+                    (left, before), (right, after) = xs.taps[tap & -2], xs.taps[tap | 1]
+                    first, second = cell(sums.grid, y, left), cell(sums.grid, y, right)
+                    for channel in range(0, channels, lanes.count):
+                        grad = load(grads + channel, lanes)
+                        store(first + channel, fma(grad, lanes.dtype(weight * before), load(first + channel, lanes)))
+                        store(second + channel, fma(grad, lanes.dtype(weight * after), load(second + channel, lanes)))
