@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import cv2
 import numpy as np
+import shapely
 import torch
 import torchvision
 
@@ -31,7 +32,9 @@ def _assert_same_shape(boxes, corners):
     probe = torch.tensor([[*(0.8 * corners[0] + 0.2 * np.float32(BOX[:2])), 0.2, 0.2, 0]]).float()
     assert visops.box_iou_rotated(probe, boxes, "iof").item() > 0.999
     assert visops.box_iou_rotated(probe, boxes, "iof", clockwise=False).item() == 0
-    drawn = torch.from_numpy(cv2.fillPoly(np.zeros((48, 64), np.float32), [np.int32(corners.round())], 1))[None, None]
+    drawn = torch.from_numpy(shapely.contains_xy(shapely.Polygon(corners), *np.mgrid[:48, :64][::-1] + 0.5)).float()[
+        None, None
+    ]
     assert visops.roi_align_rotated(drawn, [boxes], 1, 1, clockwise=True) > 0.9
     assert visops.roi_align_rotated(drawn, [boxes], 1, 1) < 0.4
 
