@@ -88,12 +88,13 @@ def suppress(
     ranked = gpu.strided(boxes), keys, order, classes, overlap.describe, _LINE
     gpu.launch(_line_up, (gpu.blocks(count, _LINE),), device, table, state, kept, *ranked, **geometry)
 
+    registers = gpu.at_most_registers(255, device) if overlap.fields > 4 else {}
     for number in range(gpu.blocks(count, stripe)):
         this_round = state, number, most, _STRIPE_WORDS
         span = min(room, count - number * stripe)
         grid = (min(gpu.blocks(span, rows) * words, _MOST_PROGRAMS),)
         pairs = table, float(overlap.threshold), overlap.suppresses, rows
-        gpu.launch(_compare, grid, device, *this_round, *pairs, num_warps=1, **geometry)
+        gpu.launch(_compare, grid, device, *this_round, *pairs, num_warps=1, **geometry, **registers)
         heads = 1 if labels is None else span
         grid = (min(gpu.blocks(heads, rows // 8), _MOST_PROGRAMS),)
         gpu.launch(_settle, grid, device, *this_round, kept, heads, rows, num_warps=1)
@@ -154,6 +155,8 @@ def _compare(
     FIELDS: tl.constexpr,
 ) -> None:
     """An item compares a row of boxes with one word of their stripe, and with as large a share of the survivors."""
+    # Two tests of a larger shape would not fit the registers.
+    UNROLLED: tl.constexpr = 2 if FIELDS == 4 else 1
     state = _unpack(packed_state)
     count, words, room = state.boxes, state.words, state.room
     start, limit = number.to(tl.int64) * (STRIPE_WORDS * _WORD), tl.full((), threshold, table.dtype.element_ty)
@@ -173,14 +176,14 @@ def _compare(
         own = gpu.load_fields(table, place, (rivals > 0) | (neighbours > 0), FIELDS)
 
         is_hit = slot < 0
-        for step in tl.range(tl.max(rivals), loop_unroll_factor=2):
+        for step in tl.range(tl.max(rivals), loop_unroll_factor=UNROLLED):
             wanted = (step < rivals) & ~is_hit
             survivor = tl.load(state.survivors + head + (word * share + step), wanted, other=0).to(tl.int64)
             is_hit |= wanted & SUPPRESSES(gpu.load_fields(table, survivor, wanted, FIELDS), own, limit, settings)
         tl.store(state.free + place, 0, is_hit)
 
         overlaps, first = tl.full(slot.shape, 0, tl.int32), start + head + word * _WORD
-        for step in tl.range(tl.max(tl.where(is_hit, 0, neighbours)), loop_unroll_factor=2):
+        for step in tl.range(tl.max(tl.where(is_hit, 0, neighbours)), loop_unroll_factor=UNROLLED):
             wanted = (step < neighbours) & ~is_hit
             meets = wanted & SUPPRESSES(gpu.load_fields(table, first + step, wanted, FIELDS), own, limit, settings)
             overlaps |= meets.to(tl.int32) << step
