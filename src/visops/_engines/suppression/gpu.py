@@ -88,7 +88,7 @@ def suppress(
     ranked = gpu.strided(boxes), keys, order, classes, overlap.describe, _LINE
     gpu.launch(_line_up, (gpu.blocks(count, _LINE),), device, table, state, kept, *ranked, **geometry)
 
-    registers = gpu.at_most_registers(255, device) if overlap.fields > 4 else {}
+    registers = gpu.at_most_registers(255, device) if overlap.fields > 4 and table.itemsize == 4 else {}
     for number in range(gpu.blocks(count, stripe)):
         this_round = state, number, most, _STRIPE_WORDS
         span = min(room, count - number * stripe)
