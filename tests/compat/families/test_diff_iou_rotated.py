@@ -33,6 +33,12 @@ def test_mmcv_s_own_python_on_our_sort(trouble):
     assert ((iou - exact_iou(first, second)).abs() > 0.01).sum() <= (0 if trouble == "general" else 5)
 
 
+def test_a_vertex_level_with_the_mean_and_repeated_vertices_are_kept():
+    pairs = torch.tensor([[[0, 0, 2, 2, 0], [0, 0, 4, 4, 0]], [[0, 0, 1, 1, torch.pi / 4], [-1, 0, 2, 4, 0]]])
+    areas = parts.oriented_box_intersection_2d(*map(parts.box2corners, pairs[:, None]))[0]
+    assert areas[0].tolist() == pytest.approx([1, 8])
+
+
 def test_the_sort_starts_level_with_the_mean_and_pads():
     vertices, mask = torch.zeros(1, 2, 24, 2), torch.zeros(1, 2, 24, dtype=torch.bool)
     vertices[..., :8, :] = (
