@@ -44,5 +44,5 @@ WORKLOADS = [
 ]
 GROWTH = [
     Workload("nms_rotated", partial(_trial, count=count, clusters=count // 10, threshold=0.7, room=13 * count**0.5))
-    for count in (6000, 60_000)
+    for count in (1000, 10_000)
 ]

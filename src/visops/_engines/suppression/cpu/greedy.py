@@ -2,7 +2,7 @@
 
 The boxes are divided into buckets of similar position and size. A bucket lists the boxes kept so far, and is summed up
 by a box of its own: their bounds, with the smallest of their areas. No member overlaps anything more than that box
-does, so one comparison rules out a whole bucket. With about ``sqrt(n)`` buckets the work grows as ``n^1.5``.
+does, so one comparison rules out a whole bucket. A vector of neighbouring buckets is a region, summed up likewise.
 """
 
 import math
@@ -34,6 +34,7 @@ from .boxes import FIELDS, Box, Table, clear_rows, get_row, iou, new_table, over
 # Up to this many vectors of boxes, comparing with all that are kept is faster than dividing them.
 _UNDIVIDED_VECTORS = 64
 _FEW_VECTORS = 12
+_BUCKET_BOXES = 64
 # A product stands in for the slow division until a comparison is closer than any rounding error could explain.
 MARGIN = 0.999
 _MOMENTS = 9
@@ -65,6 +66,8 @@ class Buckets(NamedTuple):
     ends: Pointer[int]
     kept: Table
     bounds: Table
+    regions: Table
+    corners: Pointer  # Four for each box, in the order of the ranks.
     moments: Pointer
     room: Table
 
@@ -88,6 +91,8 @@ def new_buckets(task: Task, boxes: int, fields: int, lanes: Lanes) -> Buckets:
         scratch(task, int64, count),
         new_table(task, boxes + count * lanes.count, fields, lanes),
         new_table(task, count, FIELDS, lanes),
+        new_table(task, count // lanes.count + 1, FIELDS, lanes),
+        scratch(task, lanes.dtype, 4 * boxes if count > 1 else 0),
         scratch(task, float64, count * _MOMENTS),
         new_table(task, 1, fields, lanes),
     )
@@ -140,7 +145,7 @@ def _sweep(
                 continue
             if levels and _suppressed_elsewhere(buckets, 1 << levels, home, box, test, lanes):
                 continue
-            _insert(buckets, home, box)
+            _insert(buckets, home, box, lanes)
         keep[ranked[i]] = 1
         survivors += 1
         if survivors == most:
@@ -151,7 +156,7 @@ def _sweep(
 @inline
 def _levels(boxes: int, lanes: Lanes) -> int:
     levels = 0
-    while boxes > _UNDIVIDED_VECTORS * lanes.count and 1 << 2 * levels < boxes:
+    while boxes > _UNDIVIDED_VECTORS * lanes.count and (1 << 2 * levels < boxes or _BUCKET_BOXES << levels < boxes):
         levels += 1
     return levels
 
@@ -169,6 +174,9 @@ def _divide(
     """Halve every bucket, `levels` times, at the mean of the coordinate that varies most in it."""
     of_box = buckets.of_box
     fill(of_box, count, 0)
+    for i in range(count if levels else 0):
+        for axis in range(4):
+            buckets.corners[4 * i + axis] = boxes[ranked[i], axis]
     for level in range(levels):
         fill(buckets.moments, _MOMENTS << level, 0)
         # About sixteen boxes of each bucket tell enough.
@@ -184,7 +192,7 @@ def _divide(
             axes[bucket], means[bucket] = _widest_axis(buckets.moments + bucket * _MOMENTS)
         for i in range(count):
             bucket = of_box[i]
-            of_box[i] = 2 * bucket + (boxes[ranked[i], axes[bucket]] > means[bucket])
+            of_box[i] = 2 * bucket + (buckets.corners[4 * i + axes[bucket]] > means[bucket])
 
 
 @inline
@@ -210,19 +218,26 @@ def _make_room(buckets: Buckets, boxes: int, count: int, lanes: Lanes) -> None:
         row += size
     clear_rows(buckets.kept, row)
     clear_rows(buckets.bounds, whole_vectors(count, lanes))
+    clear_rows(buckets.regions, whole_vectors(count // lanes.count + 1, lanes))
 
 
 @inline
-def _insert(buckets: Buckets, bucket: int, candidate: Candidate) -> None:
+def _insert(buckets: Buckets, bucket: int, candidate: Candidate, lanes: Lanes) -> None:
     kept, row, box = buckets.kept, buckets.ends[bucket], candidate.box
     set_row(kept, row, box)
     for field in range(FIELDS, kept.fields):
         kept.start[field * kept.stride + row] = candidate.fields[field]
     buckets.ends[bucket] += 1
-    # An empty bucket's bounds are NaN, and give way to the second operands.
-    x1, y1, x2, y2, area = get_row(buckets.bounds, bucket)
+    _grow(buckets.bounds, bucket, box)
+    _grow(buckets.regions, bucket // lanes.count, box)
+
+
+@inline
+def _grow(bounds: Table, row: int, box: Box) -> None:
+    # Empty bounds are NaN, and give way to the second operands.
+    x1, y1, x2, y2, area = get_row(bounds, row)
     grown = minimum(x1, box[0]), minimum(y1, box[1]), maximum(x2, box[2]), maximum(y2, box[3]), minimum(area, box[4])
-    set_row(buckets.bounds, bucket, grown)
+    set_row(bounds, row, grown)
 
 
 @inline
@@ -236,13 +251,16 @@ def _suppressed_by(buckets: Buckets, bucket: int, box: Candidate, test: Overlap,
 
 @inline
 def _suppressed_elsewhere(buckets: Buckets, count: int, home: int, box: Candidate, test: Overlap, lanes: Lanes) -> bool:
-    for first in range(0, count, lanes.count):
-        close = _close(buckets.bounds, first, box.box, test, lanes)
-        while close:
-            bucket = first + trailing_zeros(close)
-            close &= close - 1
-            if bucket != home and _suppressed_by(buckets, bucket, box, test, lanes):
-                return True
+    for first in range(0, (count + lanes.count - 1) // lanes.count, lanes.count):
+        regions = _close(buckets.regions, first, box.box, test, lanes)
+        while regions:
+            start = (first + trailing_zeros(regions)) * lanes.count
+            regions, close = regions & regions - 1, _close(buckets.bounds, start, box.box, test, lanes)
+            while close:
+                bucket = start + trailing_zeros(close)
+                close &= close - 1
+                if bucket != home and _suppressed_by(buckets, bucket, box, test, lanes):
+                    return True
     return False
 
 
