@@ -64,10 +64,8 @@ def test_detectron2():
 def test_ultralytics(tmp_path):
     """Only its one function runs, since importing the package writes settings and looks for a network."""
     python("-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", "--target", tmp_path, "ultralytics==8.3.100")
-    module, names = (
-        ast.parse((tmp_path / "ultralytics" / "utils" / "ops.py").read_text("utf-8")),
-        {"torch": torch, "np": np},
-    )
+    module = ast.parse((tmp_path / "ultralytics" / "utils" / "ops.py").read_text("utf-8"))
+    names = {"torch": torch, "np": np}
     module.body = [node for node in module.body if getattr(node, "name", "") == "xywhr2xyxyxyxy"]
     exec(compile(module, "ops.py", "exec"), names)
     obb = SimpleNamespace(xywhr=torch.tensor([[*BOX, 0.6]]))

@@ -11,10 +11,8 @@ from ..workload import NO_LAYOUT, Options, Trial, Workload, forward, on_the_refe
 def _trial(options: Options, proposals: int = 0) -> Trial:
     truths = rotated.objects(options.size(64, 3))
     others = rotated.objects(options.size(proposals, 20)) if proposals else rotated.anchors(options)
-    arrays, boxes = (
-        (rotated.in_degrees(truths), rotated.in_degrees(others)),
-        (truths.to(options.place), others.to(options.place)),
-    )
+    arrays = rotated.in_degrees(truths), rotated.in_degrees(others)
+    boxes = truths.to(options.place), others.to(options.place)
     # It gives one minus the IoU, and is not charged for turning that round.
     peers = rotated.powerboxes(options, lambda module: torch.from_numpy(module.rotated_iou_distance(*arrays)), False)
     expected = partial(on_the_reference, visops.box_iou_rotated, boxes[0][:2], boxes[1])

@@ -74,10 +74,8 @@ def test_a_quadrilateral_that_crosses_itself_stays_in_range(backend, device):
 def test_a_score_column_is_ignored_also_anticlockwise(backend, device):
     first, second = shapes.boxes(5).float(), shapes.boxes(9).float()
     scored = torch.cat([first, torch.full((5, 1), nan)], dim=1)
-    got, flip = (
-        visops.box_iou_rotated(scored.to(device), second.to(device), clockwise=False),
-        torch.tensor([1, 1, 1, 1, -1]),
-    )
+    got = visops.box_iou_rotated(scored.to(device), second.to(device), clockwise=False)
+    flip = torch.tensor([1, 1, 1, 1, -1])
     assert_close(got, exact_iou(first * flip, second * flip, False))
 
 

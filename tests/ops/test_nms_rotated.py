@@ -42,11 +42,9 @@ def test_against_shapely(scene, name, backend, device):
 def test_the_search_through_buckets_misses_nothing(classes, threshold, name, guards):
     objects = geometry.random_boxes(1200, 2000, (4, 60)) + torch.tensor([3e4, 0, 0, 0, 0])
     boxes = objects.repeat(3, 1) + torch.randn(3600, 5) * torch.tensor([2, 2, 1, 1, 0.05])
-    dets, scores, labels = (
-        FORMS[name](boxes).float(),
-        torch.rand(3600),
-        torch.randint(classes, (3600,)) if classes else None,
-    )
+    dets = FORMS[name](boxes).float()
+    scores = torch.rand(3600)
+    labels = torch.randint(classes, (3600,)) if classes else None
     kept = assert_same_bits_at_any_thread_count(lambda: getattr(visops, name)(dets, scores, threshold, labels)[1])
     assert kept.tolist() == _greedy(
         getattr(visops, name.replace("nms", "box_iou"))(dets, dets) > threshold, scores, labels
@@ -64,10 +62,8 @@ def test_labels_keep_classes_apart(name, backend, device):
 
 
 def test_only_what_is_above_the_threshold_is_dropped(backend, device):
-    dets, scores = (
-        torch.tensor([[0, 0, 2, 1, 0], [0, 0, 1, 1, 0], [9, 0, 1, 1, 1.0]], device=device),
-        torch.ones(3, device=device),
-    )
+    dets = torch.tensor([[0, 0, 2, 1, 0], [0, 0, 1, 1, 0], [9, 0, 1, 1, 1.0]], device=device)
+    scores = torch.ones(3, device=device)
     assert visops.nms_rotated(dets, scores, 0.5)[1].tolist() == [0, 1, 2]
     assert visops.nms_rotated(dets, scores, 0)[1].tolist() == [0, 2]
 

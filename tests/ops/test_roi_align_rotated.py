@@ -52,10 +52,8 @@ def _by_grid_sample(input, rois, bins, ratio):
 
 @pytest.mark.parametrize(("clockwise", "want"), [(False, [[9, 5], [10, 6]]), (True, [[6, 10], [5, 9]])])
 def test_a_quarter_turn(clockwise, want, backend, device):
-    features, rois = (
-        torch.arange(16.0, device=device).view(1, 1, 4, 4),
-        torch.tensor([[0, 2, 2, 2, 2, pi / 2]], device=device),
-    )
+    features = torch.arange(16.0, device=device).view(1, 1, 4, 4)
+    rois = torch.tensor([[0, 2, 2, 2, 2, pi / 2]], device=device)
     assert_close(visops.roi_align_rotated(features, rois, 2, 1, 1, clockwise=clockwise)[0, 0], want)
 
 

@@ -92,11 +92,9 @@ def _replace_by_gradient(rows: Table, own: Table, other: Table, shared: Vector, 
         set_field(rows, 5, by_height * (upper + lower) * 0.5 - iou * (field(own, SIZE, lanes) / depth))
 
     frame, (cos, sin) = rectangles_in(b, lanes), point(a, 2, lanes)
-    box, weight, sign = (
-        in_frame_of(frame, rectangles_in(a, lanes)),
-        (1 + iou) * height,
-        sign_of(field(rows, sides, lanes)),
-    )
+    box = in_frame_of(frame, rectangles_in(a, lanes))
+    weight = (1 + iou) * height
+    sign = sign_of(field(rows, sides, lanes))
     ux, uy, vx, vy = box.cos * box.p, box.sin * box.p, -box.sin * box.q, box.cos * box.q
     right, a0 = _inside(frame, box.x + ux, box.y + uy, vx, vy, box.q, weight)
     bottom, a1 = _inside(frame, box.x + vx, box.y + vy, -ux, -uy, box.p, weight)

@@ -62,10 +62,8 @@ def _shift_channels(
 ) -> None:
     real, (_, channels, height, width) = rois.dtype, output.shape
     size, period = channels * height * width, orientations * unit
-    copy, orientation = (
-        zeros(task, lanes.dtype, size + 2 * period + lanes.count) + period,
-        zeros(task, int32, size + lanes.count),
-    )
+    copy = zeros(task, lanes.dtype, size + 2 * period + lanes.count) + period
+    orientation = zeros(task, int32, size + lanes.count)
     for i in range(size):
         orientation[i] = i // unit % orientations
     for box in task:
@@ -73,11 +71,9 @@ def _shift_channels(
         angle = minimum(maximum(angle * real(orientations), -LARGEST_ANGLE), LARGEST_ANGLE)
         whole = floor(angle * (1 / FULL_TURN) + 0.5)
         turns = whole + (angle - whole * TURN_HIGH - whole * TURN_LOW) * (1 / FULL_TURN)
-        fraction, near, far = (
-            lanes.dtype(turns - floor(turns)),
-            way * int(floor(turns)) % orientations,
-            way * (int(floor(turns)) - 1) % orientations,
-        )
+        fraction = lanes.dtype(turns - floor(turns))
+        near = way * int(floor(turns)) % orientations
+        far = way * (int(floor(turns)) - 1) % orientations
         copy_run(copy, at(source, box), size)
         for i in range(0, size, lanes.count):
             own = load(orientation + i, retyped(lanes, int32))

@@ -36,11 +36,9 @@ def _like(pooled: Tensor) -> Tensor:
 
 def _turn(call: Call, to: Tensor, source: Tensor, way: int) -> None:
     # In either layout a box is one run, in which a channel is so many elements from the next.
-    size, unit, real = (
-        to.shape[1:].numel(),
-        to.shape[2:].numel() if to.is_contiguous() else 1,
-        geometry_dtype(to, call.rois),
-    )
+    size = to.shape[1:].numel()
+    unit = to.shape[2:].numel() if to.is_contiguous() else 1
+    real = geometry_dtype(to, call.rois)
     arguments = to, source, gpu.strided(call.rois), call.orientations, size, unit, way, gpu.sum_type(real), _ELEMENTS
     gpu.launch(_shift_channels, (len(to) * gpu.blocks(size, _ELEMENTS),), to.device, *arguments, enable_fp_fusion=False)
 
@@ -58,10 +56,8 @@ def _shift_channels(
     ELEMENTS: tl.constexpr,
 ) -> None:
     PARTS: tl.constexpr = (SIZE + ELEMENTS - 1) // ELEMENTS
-    box, i = (
-        tl.program_id(0).to(tl.int64) // PARTS,
-        tl.program_id(0).to(tl.int64) % PARTS * ELEMENTS + tl.arange(0, ELEMENTS),
-    )
+    box = tl.program_id(0).to(tl.int64) // PARTS
+    i = tl.program_id(0).to(tl.int64) % PARTS * ELEMENTS + tl.arange(0, ELEMENTS)
     table, by_box, by_field = gpu.unpack(rois)
     angle = tl.load(table + box * by_box + 5 * by_field).to(REAL)
     angle = tl.minimum(

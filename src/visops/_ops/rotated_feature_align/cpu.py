@@ -88,10 +88,8 @@ def _place(task: Task, points: View, boxes: View, spatial_scale: float) -> None:
     scale = real(float32(spatial_scale))
     for item in task:
         for column in range(width):
-            box, to = (
-                subview(boxes, item // height, item % height, column),
-                at(points, item // height, item % height * width + column),
-            )
+            box = subview(boxes, item // height, item % height, column)
+            to = at(points, item // height, item % height * width + column)
             y, x, w, h, angle = real(box[0]), real(box[1]), real(box[2]), real(box[3]), real(box[4])
             if math.isnan(0 * y + 0 * x + 0 * w + 0 * h + 0 * angle):
                 to[0] = math.nan
@@ -136,10 +134,8 @@ def _align_planes(task: Task, output: View, features: View, points: View, lanes:
         image, channel, skipped = _group(item, groups, channels, depth)
         copy_matrix(slab, (depth, 1), at(features, image, channel), _strides(features), pixels, depth)
         for first in range(0, pixels, _RUN):
-            count, to = (
-                minimum(_RUN, pixels - first),
-                at(output, image, channel + skipped) + first * pixel_stride(output),
-            )
+            count = minimum(_RUN, pixels - first)
+            to = at(output, image, channel + skipped) + first * pixel_stride(output)
             _align_run(tile, slab, subview(points, image), first, count, depth, (height, width), lanes)
             copy_matrix(to, _strides(output), tile + skipped, (depth, 1), count, depth - skipped)
 

@@ -109,10 +109,8 @@ def _collect(output: tl.tuple, grads: tl.tensor, ledger: tl.tuple, scene: tl.tup
     tile = _program_tile(scene, TILING)
     valid, area = _read_box(scene, tile, TILING)[0], tile.height * tile.width
     total = gpu.load(grads + tile.number * TILING.channels + tile.channel, valid & tile.has_channel)
-    rows, pixel = (
-        (grads + tile.channel, TILING.channels, gpu.unpack_integers(scene[1])[0] * area),
-        tile.number - tile.image * area,
-    )
+    rows = grads + tile.channel, TILING.channels, gpu.unpack_integers(scene[1])[0] * area
+    pixel = tile.number - tile.image * area
     total = bilinear.collect(total, ledger, tile.image * area, pixel, tile.width, tile.exists, rows, tile.has_channel)
     gpu.store(_own(_map_of(output, tile), tile), total, tile.exists & tile.has_channel)
 

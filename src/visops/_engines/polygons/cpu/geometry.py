@@ -106,10 +106,8 @@ def polygons_shared(a: Table, quadrilateral: Table, lanes: Lanes) -> Vector:
             total += e.sign * ((_between(e, f0) + _between(e, f2)) + (_between(e, f1) + _between(e, f3)))
     a_left, a_top, a_right, a_bottom = bounds_of(a, lanes)
     b_left, b_top, b_right, b_bottom = bounds_of(quadrilateral, lanes)
-    width, reach = (
-        minimum(a_right, b_right) - maximum(a_left, b_left),
-        maximum(a_bottom, b_bottom) - minimum(a_top, b_top),
-    )
+    width = minimum(a_right, b_right) - maximum(a_left, b_left)
+    reach = maximum(a_bottom, b_bottom) - minimum(a_top, b_top)
     area, noise = abs(total) * 0.5, NOISE * epsilon(lanes) * width * reach
     return where((area > noise) & (a_bottom > b_top) & (b_bottom > a_top), area, 0)
 

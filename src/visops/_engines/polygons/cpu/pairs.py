@@ -75,10 +75,8 @@ def compare(output: Tensor, first: Tensor, second: Tensor, comparison: Compariso
 def _matching_rows(
     task: Task, output: View, first: View, second: View, kind: Kind, other: Kind, comparison: Comparison, lanes: Lanes
 ) -> None:
-    a, b = (
-        new_table(task, comparison.first.fields, MATCHES, lanes),
-        new_table(task, comparison.second.fields, MATCHES, lanes),
-    )
+    a = new_table(task, comparison.first.fields, MATCHES, lanes)
+    b = new_table(task, comparison.second.fields, MATCHES, lanes)
     room = new_table(task, comparison.first.coordinates, MATCHES, lanes)
     for item in task:
         start, count = item * MATCHES, minimum(MATCHES, output.shape[0] - item * MATCHES)

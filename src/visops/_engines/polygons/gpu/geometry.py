@@ -101,10 +101,8 @@ def polygons_shared(a: tl.tuple, b: tl.tuple) -> tl.tensor:
     a_left, a_top, a_right, a_bottom = bounds_of(a)
     b_left, b_top, b_right, b_bottom = bounds_of(b)
     width = tl.minimum(a_right, b_right) - tl.maximum(a_left, b_left)
-    area, noise = (
-        tl.abs(total) * 0.5,
-        epsilon(total) * _NOISE * width * (tl.maximum(a_bottom, b_bottom) - tl.minimum(a_top, b_top)),
-    )
+    area = tl.abs(total) * 0.5
+    noise = epsilon(total) * _NOISE * width * (tl.maximum(a_bottom, b_bottom) - tl.minimum(a_top, b_top))
     return tl.where((area > noise) & (a_bottom > b_top) & (b_bottom > a_top), area, 0.0)
 
 

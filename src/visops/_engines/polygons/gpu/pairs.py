@@ -86,10 +86,8 @@ def _all_pairs(
         pair = first + tl.arange(0, PAIRS).to(tl.int64)
         row, exists = pair // width, pair < count
         column = pair - row * width
-        a_bounds, b_bounds = (
-            gpu.load_fields(a, row * (A_FIELDS // 4), exists, 4),
-            gpu.load_fields(b, column * (B_FIELDS // 4), exists, 4),
-        )
+        a_bounds = gpu.load_fields(a, row * (A_FIELDS // 4), exists, 4)
+        b_bounds = gpu.load_fields(b, column * (B_FIELDS // 4), exists, 4)
         close, result = exists & kinds.bounds_meet(a_bounds, b_bounds), tl.zeros_like(a_bounds[0])
         if tl.max(close.to(tl.int32)) != 0:
             shapes = gpu.load_fields(a, row, close, A_FIELDS), gpu.load_fields(b, column, close, B_FIELDS)

@@ -93,10 +93,8 @@ def _spread_rotated(
     boxes = tiles.read_boxes(table, bins)
     level = tiles.find_map(maps, table, bins, boxes)
     placed = _place(settings, bins, boxes, level, TILING)
-    grad, length = (
-        gpu.load(tiles.pointers(grad_output, bins), placed.valid & bins.has_channel),
-        tl.max(placed.across.visited),
-    )
+    grad = gpu.load(tiles.pointers(grad_output, bins), placed.valid & bins.has_channel)
+    length = tl.max(placed.across.visited)
     for line in range(tl.max(placed.down.visited)):
         for number in range(length):
             points = _points(placed, line, number, level)
@@ -111,12 +109,10 @@ def _place(settings: tl.tuple, bins: Bins, boxes: Boxes, level: Map, TILING: tl.
     valid = boxes.valid & tiles.is_finite(angle)
     angle = tl.where(valid, tl.where(clockwise != 0, angle, -angle), 0.0)
     x, y, w, h = tiles.corners(boxes, level)
-    x, y, cos, sin = (
-        tl.where(aligned != 0, x - 0.5, x),
-        tl.where(aligned != 0, y - 0.5, y),
-        tl.cos(angle),
-        tl.sin(angle),
-    )
+    x = tl.where(aligned != 0, x - 0.5, x)
+    y = tl.where(aligned != 0, y - 0.5, y)
+    cos = tl.cos(angle)
+    sin = tl.sin(angle)
     w, h = tl.where(aligned != 0, w, tl.maximum(w, 1.0)), tl.where(aligned != 0, h, tl.maximum(h, 1.0))
     down = _side(h, bins.row, TILING.rows, x, y, -sin, cos, level, ratio, valid)
     return _Placed(

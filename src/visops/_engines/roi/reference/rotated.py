@@ -94,21 +94,17 @@ def spread(call: Call, grad_output: Tensor) -> None:
 def _samples(boxes: Placed, feature_map: Tensor) -> Iterator[tuple[Tensor, list[tuple[Tensor, ...]]]]:
     """For each chunk of samples: their bins, and the image, row, column and weight of each of their four pixels."""
     down, across, chunk = boxes.down, boxes.across, memory.CHUNK // (4 * feature_map.shape[1] + 64) + 1
-    counts, height, width = (
-        (down.visited[:, :, None] * across.visited[:, None]).flatten(),
-        down.visited.shape[1],
-        across.visited.shape[1],
-    )
+    counts = (down.visited[:, :, None] * across.visited[:, None]).flatten()
+    height = down.visited.shape[1]
+    width = across.visited.shape[1]
     ends, total = counts.cumsum(0), int(counts.sum())
     for start in range(0, total, chunk):
         numbers = torch.arange(start, min(start + chunk, total), device=counts.device)
         bins = torch.searchsorted(ends, numbers, right=True)
-        box, i, j, numbers = (
-            bins // (height * width),
-            bins // width % height,
-            bins % width,
-            numbers - (ends[bins] - counts[bins]),
-        )
+        box = bins // (height * width)
+        i = bins // width % height
+        j = bins % width
+        numbers = numbers - (ends[bins] - counts[bins])
         v = (down.first[box, i] + numbers // across.visited[box, j]) * down.step[box, i]
         u = (across.first[box, j] + numbers % across.visited[box, j]) * across.step[box, j]
         image, share = boxes.images[box], down.share[box, i] * across.share[box, j]

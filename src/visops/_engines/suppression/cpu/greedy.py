@@ -135,10 +135,8 @@ def _sweep(
     _make_room(buckets, count if levels else minimum(count, most), 1 << levels, lanes)
     survivors = 0
     for i in range(count):
-        box, home = (
-            Candidate(test.read(boxes, ranked[i], offset), subview(boxes, ranked[i]), buckets.room),
-            buckets.of_box[i],
-        )
+        box = Candidate(test.read(boxes, ranked[i], offset), subview(boxes, ranked[i]), buckets.room)
+        home = buckets.of_box[i]
         if _can_overlap(box.box, offset):
             # In a cluster, the box that suppresses this one is most likely in its own bucket.
             if _suppressed_by(buckets, home, box, test, lanes):
