@@ -14,6 +14,7 @@ from unittest import mock
 import torch
 
 from visops._engines.roi.gpu import tiles
+from visops._runtime.dispatch import lengths
 from visops._runtime.dispatch.operator import OPERATORS
 
 from . import peers, report, stand_in
@@ -30,8 +31,10 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.gpu_host", description=__doc__)
     parser.add_argument("filters", nargs="*", help="run only workloads whose name holds one of these, and only print")
     options = Options(tuple(parser.parse_args(argv).filters), "cuda", interpreted=True, tiny=True, peers=False)
+    # No kernel runs, so indices that PyTorch goes on to gather by need a value.
+    indices = mock.patch.object(lengths, "count_of", lambda padded, count=lengths.count_of: count(padded.zero_()))
     # Tiny maps take the way of real ones, through a channels-last copy.
-    with stand_in.in_place_of_the_cpu("sm_86"), mock.patch.object(tiles, "_LEAST_CHANNELS", 1), on_threads(1):
+    with stand_in.in_place_of_the_cpu("sm_86"), mock.patch.object(tiles, "_LEAST_CHANNELS", 1), on_threads(1), indices:
         text = report.table(HEADER, _rows(options))
         text += f"\n\n{report.processor()}; {report.versions('torch', 'torchvision', 'triton')}."
     print(text)

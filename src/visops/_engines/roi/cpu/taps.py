@@ -119,7 +119,9 @@ def new_boxes(task: Task, scene: Scene, sampling: Sampling, pooled: View) -> Box
     fill(editions, count, 0)
     current = scratch(task, table, 1)
     current[0] = table
-    limit = maximum(count * channels * height * width // _OUTPUTS_PER_PLACE, _LEAST_LIMIT)
+    # Paired taps are too many to keep for all boxes, and a table that starts over anyway should stay in the cache.
+    outputs = 0 if sampling.kind == PAIRED else count * channels * height * width
+    limit = maximum(outputs // _OUTPUTS_PER_PLACE, _LEAST_LIMIT)
     return Boxes(scene, sort_boxes(task, scene), sampling, lists, sampled, editions, current, limit)
 
 
