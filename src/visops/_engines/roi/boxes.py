@@ -183,7 +183,7 @@ POOLING_TRAITS: dict[str, Any] = {
     "check_values": images_of("input"),
 }
 TRANSPOSE_TRAITS: dict[str, Any] = {
-    "saves": ["grad_output", "rois"],
+    "saves": ["rois"],
     "detached": ["rois"],
     "linear_in": ["grad_output"],
     "folds": [{"grad_output": 1, "output": 1}, across_images("map_size", "grad_output", "output")],

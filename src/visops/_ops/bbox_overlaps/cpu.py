@@ -7,11 +7,11 @@ from ..._engines.polygons.cpu.tables import (
     are_finite,
     field,
     from_row,
-    lanes_of_geometry,
     new_table,
     read_rows,
     set_field,
 )
+from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.cpu.language import (
     STREAMED_BYTES,
     Lanes,
@@ -24,6 +24,7 @@ from ..._runtime.cpu.language import (
     fault_in,
     inline,
     kernel,
+    lanes_for,
     maximum,
     minimum,
     splat,
@@ -38,7 +39,7 @@ _Boxes = tuple[Vector, Vector, Vector, Vector, Vector]
 
 
 def bbox_overlaps(call: Call) -> Launch:
-    output, lanes = call.output, lanes_of_geometry(call.bboxes1, call.bboxes2)
+    output, lanes = call.output, lanes_for(geometry_dtype(call.bboxes1, call.bboxes2))
     arguments = output, call.bboxes1, call.bboxes2, call.mode == "iou", call.offset, lanes
     if call.aligned:
         return _matching_rows(-(-len(output) // _COLUMNS), *arguments)

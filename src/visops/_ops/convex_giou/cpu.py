@@ -9,7 +9,6 @@ from ..._engines.polygons.cpu.tables import (
     as_share,
     field,
     from_field,
-    lanes_of_geometry,
     new_table,
     point,
     read_rows,
@@ -18,6 +17,7 @@ from ..._engines.polygons.cpu.tables import (
     write_rows,
 )
 from ..._engines.polygons.shapes import HULL_IOU, OUTLINE, POINT_SET, QUADRILATERAL, SIZE, Comparison
+from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.cpu.language import (
     Lanes,
     Launch,
@@ -28,6 +28,7 @@ from ..._runtime.cpu.language import (
     cast,
     inline,
     kernel,
+    lanes_for,
     mask_bits,
     minimum,
     noinline,
@@ -41,7 +42,7 @@ _THREAD_ROWS = 256
 
 
 def convex_giou(call: Call) -> Launch:
-    rows, lanes = len(call.giou), lanes_of_geometry(call.pointsets, call.polygons)
+    rows, lanes = len(call.giou), lanes_for(geometry_dtype(call.pointsets, call.polygons))
     operands = call.giou, call.slopes, call.pointsets, call.polygons, kind_of(POINT_SET), kind_of(QUADRILATERAL)
     return _giou(-(-rows // lanes.count), *operands, HULL_IOU, lanes, threads=1 + rows // _THREAD_ROWS)
 

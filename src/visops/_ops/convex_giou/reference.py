@@ -2,8 +2,9 @@ import torch
 from torch import Tensor
 
 from ..._engines.polygons.reference.geometry import Polygons, following, hull, signed_area
-from ..._engines.polygons.reference.pairs import describe, finite_rows, geometry_dtype, shared_size
+from ..._engines.polygons.reference.pairs import describe, finite_rows, shared_size
 from ..._engines.polygons.shapes import HULL_IOU, POINT_SET, QUADRILATERAL
+from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.dispatch.definitions import definition
 
 

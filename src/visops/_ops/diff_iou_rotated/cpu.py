@@ -9,7 +9,6 @@ from ..._engines.polygons.cpu.tables import (
     field,
     from_field,
     from_row,
-    lanes_of_geometry,
     new_table,
     point,
     set_field,
@@ -17,6 +16,7 @@ from ..._engines.polygons.cpu.tables import (
     write_rows,
 )
 from ..._engines.polygons.shapes import OUTLINE, SIZE, SOLID, Comparison, of_matches
+from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.cpu.language import (
     Lanes,
     Launch,
@@ -25,6 +25,7 @@ from ..._runtime.cpu.language import (
     View,
     inline,
     kernel,
+    lanes_for,
     load,
     maximum,
     minimum,
@@ -43,7 +44,7 @@ def diff_iou_rotated(call: Call) -> Launch:
 
 
 def diff_iou_rotated_backward(call: Call) -> Launch:
-    comparison, lanes = of_matches(call.box1), lanes_of_geometry(call.box1, call.box2)
+    comparison, lanes = of_matches(call.box1), lanes_for(geometry_dtype(call.box1, call.box2))
     tensors = call.grad_box1, call.grad_box2, call.grad_output, call.box1, call.box2
     return _backward(-(-len(call.box1) // MATCHES), *tensors, kind_of(comparison.first), comparison, lanes)
 

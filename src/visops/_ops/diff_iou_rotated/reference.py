@@ -7,10 +7,10 @@ from ..._engines.polygons.reference.pairs import (
     common_height,
     compare,
     describe,
-    geometry_dtype,
     shared_size,
 )
 from ..._engines.polygons.shapes import of_matches
+from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.dispatch.definitions import definition, with_gradients
 
 _ROWS = {"box1": 0, "box2": 0, "output": 0}

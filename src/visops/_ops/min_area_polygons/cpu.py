@@ -7,7 +7,6 @@ from ..._engines.polygons.cpu.tables import (
     Table,
     are_finite,
     epsilon,
-    lanes_of_geometry,
     new_table,
     point,
     read_rows,
@@ -23,6 +22,7 @@ from ..._runtime.cpu.language import (
     View,
     inline,
     kernel,
+    lanes_for,
     maximum,
     minimum,
     splat,
@@ -37,7 +37,7 @@ _LEAST_LENGTH = TINY**0.5
 
 
 def min_area_polygons(call: Call) -> Launch:
-    rows, lanes = len(call.output), lanes_of_geometry(call.pointsets)
+    rows, lanes = len(call.output), lanes_for(call.pointsets.dtype)
     return _enclose(-(-rows // lanes.count), call.output, call.pointsets, lanes, threads=1 + rows // _THREAD_ROWS)
 
 

@@ -2,15 +2,16 @@ import torch
 from torch import Tensor
 
 from ..._engines.polygons.reference.geometry import following, hull
-from ..._engines.polygons.reference.pairs import finite_rows, geometry_dtype
+from ..._engines.polygons.reference.pairs import finite_rows
 from ..._engines.polygons.shapes import TINY
 from ..._runtime.dispatch.definitions import definition
+from ..._runtime.memory import sum_dtype
 from .op import TIE
 
 
 @definition({"pointsets": 0, "output": 0}, growth=lambda call: 32)
 def min_area_polygons(pointsets: Tensor) -> Tensor:
-    is_finite, rows = finite_rows(pointsets.to(geometry_dtype(pointsets)))
+    is_finite, rows = finite_rows(pointsets.to(sum_dtype(pointsets.dtype)))
     x, y = rows[:, 0::2], rows[:, 1::2]
     dx, dy = (following(corners) - corners for corners in hull(x, y))
     # Quarter turns bring each edge into the first quadrant.

@@ -1,7 +1,7 @@
 """The upright boxes' search, on the shapes' bounds and true areas. Only what passes that gets the exact test."""
 
 from ..._engines.polygons.cpu.kinds import Kind, describe_rows, kind_of, ratio
-from ..._engines.polygons.cpu.tables import Table, field, lanes_of_geometry, new_table, set_field, write_rows
+from ..._engines.polygons.cpu.tables import Table, field, new_table, set_field, write_rows
 from ..._engines.polygons.shapes import QUADRILATERAL, RECTANGLE, SIZE, Comparison, of_boxes
 from ..._engines.suppression.cpu import boxes
 from ..._engines.suppression.cpu.classes import suppress_classes
@@ -14,6 +14,7 @@ from ..._runtime.cpu.language import (
     View,
     inline,
     kernel,
+    lanes_for,
     mask_bits,
     maximum,
     minimum,
@@ -36,7 +37,7 @@ def nms_quadri(call: Call) -> Launch:
 
 
 def _suppress(call: Call, comparison: Comparison) -> Launch:
-    count, kind, lanes = len(call.dets), kind_of(comparison.first), lanes_of_geometry(call.dets)
+    count, kind, lanes = len(call.dets), kind_of(comparison.first), lanes_for(call.dets.dtype)
     shapes = workspace(TensorSpec((count, comparison.first.fields), sum_dtype(call.dets.dtype)))
     _describe(-(-count // _SHAPES), shapes, call.dets, kind, comparison, lanes, threads=1 + count // _THREAD_SHAPES)
     test = Overlap(_read, _suppresses, float(call.iou_threshold), 0, (kind, comparison))

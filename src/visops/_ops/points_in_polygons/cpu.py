@@ -3,7 +3,8 @@
 import math
 
 from ..._engines.polygons.cpu.geometry import bounds_of, edge_of
-from ..._engines.polygons.cpu.tables import Table, are_finite, from_row, lanes_of_geometry, new_table, read_rows
+from ..._engines.polygons.cpu.tables import Table, are_finite, from_row, new_table, read_rows
+from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.cpu.language import (
     Lanes,
     Launch,
@@ -14,6 +15,7 @@ from ..._runtime.cpu.language import (
     at,
     inline,
     kernel,
+    lanes_for,
     mask_bits,
     minimum,
     splat,
@@ -27,7 +29,7 @@ _THREAD_PAIRS = 1 << 14
 
 
 def points_in_polygons(call: Call) -> Launch:
-    (points, polygons), lanes = call.output.shape, lanes_of_geometry(call.points, call.polygons)
+    (points, polygons), lanes = call.output.shape, lanes_for(geometry_dtype(call.points, call.polygons))
     items, threads = -(-points // _POINTS) * -(-polygons // _POLYGONS), 1 + points * max(polygons, 16) // _THREAD_PAIRS
     return _mark(items, call.output, call.points, call.polygons, lanes, threads=threads)
 

@@ -2,8 +2,9 @@ import torch
 from torch import Tensor
 
 from ..._engines.polygons.reference.geometry import following
-from ..._engines.polygons.reference.pairs import finite_rows, geometry_dtype
+from ..._engines.polygons.reference.pairs import finite_rows
 from ..._engines.polygons.shapes import pair_axes
+from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.dispatch.definitions import definition
 
 

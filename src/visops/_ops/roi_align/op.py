@@ -3,6 +3,8 @@ from typing import Any
 from torch import Tensor
 
 from ..._engines.roi.boxes import (
+    POOLING_TRAITS,
+    TRANSPOSE_TRAITS,
     across_images,
     bins_of,
     check_sampling_ratio,
@@ -19,14 +21,7 @@ from ..._runtime.memory import TensorSpec
 from . import reference
 
 
-@operator(
-    saves=["rois"],
-    detached=["rois"],
-    linear_in=["input"],
-    autocast=["input"],
-    folds=[{"input": 1, "output": 1}, {"rois": 0, "output": 0}, across_images("input", "output")],
-    check_values=images_of("input"),
-)
+@operator(**POOLING_TRAITS)
 def roi_align(
     input: Tensor, rois: Tensor, output_size: Pair, spatial_scale: float, sampling_ratio: int, aligned: bool
 ) -> TensorSpec:
@@ -34,13 +29,7 @@ def roi_align(
     return pooled_spec("roi_align", input, rois, output_size, spatial_scale)
 
 
-@operator(
-    saves=["rois"],
-    detached=["rois"],
-    linear_in=["grad_output"],
-    folds=[{"grad_output": 1, "output": 1}, across_images("map_size", "grad_output", "output")],
-    check_values=images_of("map_size"),
-)
+@operator(**TRANSPOSE_TRAITS)
 def roi_align_backward(
     grad_output: Tensor,
     rois: Tensor,

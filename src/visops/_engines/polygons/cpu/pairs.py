@@ -24,6 +24,7 @@ from ...._runtime.cpu.language import (
     inline,
     int32,
     kernel,
+    lanes_for,
     mask_bits,
     maximum,
     minimum,
@@ -33,9 +34,10 @@ from ...._runtime.cpu.language import (
     store,
     trailing_zeros,
 )
+from ...roi.boxes import geometry_dtype
 from ..shapes import SIZE, Comparison
 from .kinds import Kind, describe_rows, kind_of, ratio
-from .tables import Table, field, from_row, lanes_of_geometry, new_table
+from .tables import Table, field, from_row, new_table
 
 _LONG_SIDE, _SHORT_SIDE = 2048, 256
 MATCHES = 256
@@ -57,7 +59,7 @@ class _Side(NamedTuple):
 
 def compare(output: Tensor, first: Tensor, second: Tensor, comparison: Comparison) -> Launch:
     """Fill a matrix with the ratios of all pairs, or a vector with those of matching rows."""
-    kinds, lanes = (kind_of(comparison.first), kind_of(comparison.second)), lanes_of_geometry(first, second)
+    kinds, lanes = (kind_of(comparison.first), kind_of(comparison.second)), lanes_for(geometry_dtype(first, second))
     if output.dim() == 1:
         return _matching_rows(-(-len(output) // MATCHES), output, first, second, *kinds, comparison, lanes)
     rows, columns = output.shape

@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
 from ...._runtime.cpu.language import (
     Lanes,
     Mask,
@@ -17,7 +14,6 @@ from ...._runtime.cpu.language import (
     copy_matrix,
     fill,
     inline,
-    lanes_for,
     load,
     maximum,
     minimum,
@@ -32,10 +28,6 @@ class Table(NamedTuple):
     start: Pointer
     stride: int
     fields: int
-
-
-def lanes_of_geometry(*tensors: Tensor) -> Lanes:
-    return lanes_for(torch.float64 if any(tensor.dtype == torch.float64 for tensor in tensors) else torch.float32)
 
 
 @inline

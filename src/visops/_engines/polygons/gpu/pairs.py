@@ -6,13 +6,13 @@ pairs at a time, and reads more than their bounds only if those of some pair mee
 
 from typing import Any
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from ...._runtime import gpu
 from ...._runtime.memory import TensorSpec, sum_dtype
+from ...roi.boxes import geometry_dtype
 from ..shapes import Comparison, Shape
 from . import kinds
 
@@ -33,9 +33,9 @@ def compare(output: Tensor, first: Tensor, second: Tensor, comparison: Compariso
     gpu.launch(_all_pairs, (gpu.blocks(count, _PAIRS * _STEPS),), device, *operands, num_warps=1, **kinds.OPTIONS)
 
 
-def equally_wide(*tensors: Tensor) -> list[Any]:
-    is_double = any(tensor.dtype == torch.float64 for tensor in tensors)
-    return [gpu.step(Tensor.double, t) if is_double and t.dtype != torch.float64 else t for t in tensors]
+def equally_wide(first: Tensor, second: Tensor) -> list[Any]:
+    real = geometry_dtype(first, second)
+    return [t if sum_dtype(t.dtype) == real else gpu.step(Tensor.double, t) for t in (first, second)]
 
 
 def _table(rows: Tensor, shape: Shape, comparison: Comparison) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ...._runtime.memory import sum_dtype
+from ...roi.boxes import geometry_dtype
 from ..shapes import IOF, IOU, LARGEST, POINT_SET, SOLID, Comparison, Shape, is_polygon
 from .geometry import Rectangles, hull, polygons_shared, rectangles_shared, signed_area
 
@@ -15,10 +15,6 @@ class Described(NamedTuple):
     outline: Any
     z: Tensor | None = None
     height: Tensor | None = None
-
-
-def geometry_dtype(*tensors: Tensor) -> torch.dtype:
-    return torch.float64 if any(tensor.dtype == torch.float64 for tensor in tensors) else sum_dtype(tensors[0].dtype)
 
 
 def finite_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
