@@ -13,6 +13,8 @@ SUPPLIED = {
     "mmcv._ext": "mmcv._extension",
     "MultiScaleDeformableAttention": "_extensions.deformable_detr",
     "groundingdino._C": "_extensions.deformable_detr",
+    "pointnet2_ops": "_extensions.pointnet2",
+    "pointnet2_ops.pointnet2_utils": "_extensions.pointnet2",
     "DCNv3": "_extensions.dcnv3",
     "basicsr.ops.dcn.deform_conv_ext": "_extensions.basicsr",
     "basicsr.ops.fused_act.fused_act_ext": "_extensions.basicsr",

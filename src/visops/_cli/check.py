@@ -22,7 +22,7 @@ _SHAPE = (2, 36, 20, 28)
 # A call is planned, then recorded, then repeated from the recording.
 _RUNS = 3
 _CPU = torch.device("cpu")
-_ROW = "{:<28}{:<10}{:<12}{:<10}{:<10}{}"
+_ROW = "{:<33}{:<10}{:<12}{:<10}{:<10}{}"
 
 
 def run(families: Sequence[str], dtypes: Sequence[str], device_name: str | None) -> None:
@@ -37,7 +37,7 @@ def run(families: Sequence[str], dtypes: Sequence[str], device_name: str | None)
     for done, (family, dtype) in enumerate(steps):
         by_name: dict[str, list[partial[Any]]] = {}
         for call in examples.calls(family, dtype, _SHAPE):
-            by_name.setdefault(call.func.__name__, []).append(call)
+            by_name.setdefault(getattr(call.func, "__name__", type(call.func).__name__), []).append(call)
         for name, calls in by_name.items():
             if sys.stderr.isatty():  # In a log, the rows show the progress.
                 progress.show(done / len(steps), f"{name} {dtype}")

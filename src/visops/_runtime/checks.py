@@ -21,6 +21,20 @@ def check_float(op: str, name: str, tensor: Tensor) -> None:
         raise TypeError(f"{op}: {name} must be float32, float64, float16 or bfloat16, got {tensor.dtype}")
 
 
+def check_indices(op: str, name: str, tensor: Tensor) -> None:
+    if tensor.dtype not in (torch.int32, torch.int64):
+        raise TypeError(f"{op}: {name} must be int32 or int64, got {tensor.dtype}")
+
+
+def check_in_range(op: str, name: str, indices: Tensor, count: int) -> None:
+    """Only on the CPU, because a GPU would stall the host."""
+    if indices.is_cpu and indices.numel():
+        least, most = indices.aminmax()
+        if least.item() < 0 or most.item() >= count:
+            place = tuple(((indices < 0) | (indices >= count)).nonzero()[0].tolist())
+            raise IndexError(f"{op}: {name} must be in [0, {count}), got {int(indices[place])} at {place}")
+
+
 def check_dtype(op: str, name: str, tensor: Tensor, dtype: torch.dtype) -> None:
     if tensor.dtype != dtype:
         raise TypeError(f"{op}: {name} must be {dtype}, got {tensor.dtype}")
@@ -76,6 +90,11 @@ def as_int(op: str, name: str, value: Any) -> int:
     return value
 
 
+def as_size(op: str, name: str, value: Any) -> Any:
+    """Like `as_int`, but a symbolic size stays one."""
+    return value if isinstance(value, torch.SymInt) else as_int(op, name, value)
+
+
 def as_float(op: str, name: str, value: Any) -> float:
     if type(value) is float:
         return value
@@ -98,6 +117,12 @@ def as_pair(op: str, name: str, value: Any) -> tuple[int, int]:
 def as_integers(op: str, name: str, value: Any) -> tuple[int, ...]:
     """An integer, or any number of them, as a tuple."""
     return tuple([as_int(op, name, entry) for entry in (value if _is_sequence(value) else [value])])
+
+
+def as_floats(op: str, name: str, values: Any) -> tuple[float, ...]:
+    if not _is_sequence(values):
+        raise TypeError(f"{op}: {name} must be a sequence of numbers, got {values!r}")
+    return tuple([as_float(op, name, value) for value in values])
 
 
 def from_array(value: Any) -> Any:

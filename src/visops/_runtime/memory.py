@@ -3,7 +3,8 @@
 import ctypes
 import mmap
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -58,6 +59,35 @@ def dense(tensor: Tensor) -> Tensor:
 def sum_dtype(dtype: torch.dtype) -> torch.dtype:
     """The dtype in which values of this dtype are summed."""
     return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def geometry_dtype(first: Tensor, second: Tensor) -> torch.dtype:
+    """The dtype in which positions are worked out from two tensors, such as features and their boxes."""
+    return torch.float64 if second.dtype == torch.float64 else sum_dtype(first.dtype)
+
+
+def widened(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    """The values, contiguous and in this dtype or that of their sums, for a kernel that has one variant for all."""
+    return tensor.to(dtype or sum_dtype(tensor.dtype)).contiguous()
+
+
+@contextmanager
+def summing_into(output: Tensor) -> Iterator[Tensor]:
+    """Room for a contiguous output in the dtype of its sums: itself, or a tensor that is rounded into it afterwards."""
+    spec = TensorSpec(output.shape, sum_dtype(output.dtype))
+    sums = output if output.dtype == spec.dtype else allocate(spec, output.device)
+    yield sums
+    if sums is not output:
+        output.copy_(sums)
+
+
+def rows_in_chunk(row_elements: int) -> int:
+    """How many rows a reference takes at a time, if each needs temporaries of this size."""
+    return max(CHUNK // max(row_elements, 1), 1)
+
+
+def slices(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def allocate(spec: TensorSpec, device: torch.device) -> Tensor:

@@ -80,6 +80,21 @@ def check_buffer(op: str, name: str, buffer: Tensor, shape: Sequence[int], like:
     checks.check_buffer(op, name, buffer, shape, like.dtype, like.device)
 
 
+def check_buffer_of_sums(op: str, name: str, buffer: Tensor, shape: Sequence[int], like: Tensor) -> None:
+    """As `check_buffer`, but float32 will also do, which some wrappers make whatever their input is."""
+    dtype = torch.float32 if getattr(buffer, "dtype", None) == torch.float32 else like.dtype
+    checks.check_buffer(op, name, buffer, shape, dtype, like.device)
+
+
+def deliver(op: str, **deliveries: tuple[Tensor, Tensor]) -> None:
+    """Copy each result into the buffer before it, once all of those have been checked."""
+    for name, (buffer, result) in deliveries.items():
+        check_buffer(op, name, buffer, result.shape, result)
+    with outside_autograd():
+        for buffer, result in deliveries.values():
+            buffer[...] = result
+
+
 def unless_empty(op: str, name: str, tensor: Tensor) -> Tensor | None:
     """An optional argument. An extension gets an empty tensor for one that is absent."""
     check_tensor(op, name, tensor)

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..._runtime.checks import check_float, check_shape, check_tensor
 from ..._runtime.dispatch.batching import AdjustedFold
 from ..._runtime.dispatch.schema import Call
-from ..._runtime.memory import TensorSpec, is_channels_last, sum_dtype
+from ..._runtime.memory import TensorSpec, geometry_dtype, is_channels_last, sum_dtype
 
 MAX_OUTPUT_SIDE = 16384
 # Where each bin is placed on its own, each has its own list of pixels.
@@ -55,11 +55,6 @@ def _join(op: str, features: Tensor, boxes: Sequence[Tensor], form: Form) -> Ten
         corners = corners.to(geometry_dtype(features, corners))
         rows.append(torch.cat([torch.full_like(corners[:, :1], image), corners], dim=1))
     return torch.cat(rows) if rows else features.new_zeros((0, 1 + form.coordinates))
-
-
-def geometry_dtype(features: Tensor, rois: Tensor) -> torch.dtype:
-    """The dtype in which bins and samples are placed."""
-    return torch.float64 if rois.dtype == torch.float64 else sum_dtype(features.dtype)
 
 
 def check_rois(op: str, rois: Tensor, spatial_scale: float = 1.0, form: Form = UPRIGHT) -> int:

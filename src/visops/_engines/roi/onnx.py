@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from ..._runtime.dispatch.onnx import map_rows, node, size_from
-from .boxes import COORDINATE_LIMIT, geometry_dtype
+from ..._runtime.memory import geometry_dtype
+from .boxes import COORDINATE_LIMIT
 from .reference.align import align_axes, align_band
 from .reference.free_bins import FreeBins
 from .reference.geometry import Axis, Band, ScaledBoxes, weigh

@@ -11,7 +11,6 @@ from ..._engines.polygons.cpu.tables import (
     read_rows,
     set_field,
 )
-from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.cpu.language import (
     STREAMED_BYTES,
     Lanes,
@@ -32,6 +31,7 @@ from ..._runtime.cpu.language import (
     where,
 )
 from ..._runtime.dispatch.schema import Call
+from ..._runtime.memory import geometry_dtype
 
 _ROWS, _COLUMNS = 128, 1024
 _THREAD_PAIRS = 1 << 15

@@ -3,8 +3,8 @@ from torch import Tensor
 
 from ..._engines.polygons.reference.pairs import finite_rows
 from ..._engines.polygons.shapes import pair_axes
-from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.dispatch.definitions import definition
+from ..._runtime.memory import geometry_dtype
 
 
 @definition(*pair_axes("bboxes1", "bboxes2"), growth=lambda call: 4)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..._engines.roi.boxes import COORDINATE_LIMIT, geometry_dtype
+from ..._engines.roi.boxes import COORDINATE_LIMIT
 from ..._engines.roi.cpu.parts import channel_lanes
 from ..._runtime.cpu.language import (
     Lanes,
@@ -45,6 +45,7 @@ from ..._runtime.cpu.language import (
     zeros,
 )
 from ..._runtime.dispatch.schema import Call
+from ..._runtime.memory import geometry_dtype
 from .checks import check_argmax
 
 # The boxes whose results are transposed together.

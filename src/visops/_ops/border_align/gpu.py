@@ -6,11 +6,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..._engines.roi.boxes import geometry_dtype
 from ..._engines.roi.gpu.tiles import is_finite, scaled
 from ..._runtime import gpu
 from ..._runtime.dispatch.schema import Call
-from ..._runtime.memory import is_channels_last
+from ..._runtime.memory import geometry_dtype, is_channels_last
 
 _TILE_VALUES = 512
 

@@ -1,10 +1,11 @@
 import torch
 from torch import Tensor
 
-from ..._engines.roi.boxes import COORDINATE_LIMIT, geometry_dtype
+from ..._engines.roi.boxes import COORDINATE_LIMIT
 from ..._engines.roi.reference.align import corners
 from ..._engines.roi.reference.geometry import weigh
 from ..._runtime.dispatch.definitions import definition
+from ..._runtime.memory import geometry_dtype
 
 AXES = {"input": 0, "boxes": 0, "output": 0, "argmax": 0}, {"boxes": 1, "output": 2, "argmax": 2}
 

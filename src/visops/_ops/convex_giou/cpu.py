@@ -17,7 +17,6 @@ from ..._engines.polygons.cpu.tables import (
     write_rows,
 )
 from ..._engines.polygons.shapes import HULL_IOU, OUTLINE, POINT_SET, QUADRILATERAL, SIZE, Comparison
-from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.cpu.language import (
     Lanes,
     Launch,
@@ -37,6 +36,7 @@ from ..._runtime.cpu.language import (
     where,
 )
 from ..._runtime.dispatch.schema import Call
+from ..._runtime.memory import geometry_dtype
 
 _THREAD_ROWS = 256
 

@@ -4,8 +4,8 @@ from torch import Tensor
 from ..._engines.polygons.reference.geometry import Polygons, following, hull, signed_area
 from ..._engines.polygons.reference.pairs import describe, finite_rows, shared_size
 from ..._engines.polygons.shapes import HULL_IOU, POINT_SET, QUADRILATERAL
-from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.dispatch.definitions import definition
+from ..._runtime.memory import geometry_dtype
 
 
 @definition({"pointsets": 0, "polygons": 0, "giou": 0, "slopes": 0}, growth=lambda call: 64)

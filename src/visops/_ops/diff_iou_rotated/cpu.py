@@ -16,7 +16,6 @@ from ..._engines.polygons.cpu.tables import (
     write_rows,
 )
 from ..._engines.polygons.shapes import OUTLINE, SIZE, SOLID, Comparison, of_matches
-from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.cpu.language import (
     Lanes,
     Launch,
@@ -35,6 +34,7 @@ from ..._runtime.cpu.language import (
     zeros,
 )
 from ..._runtime.dispatch.schema import Call
+from ..._runtime.memory import geometry_dtype
 
 _SOLID_COORDINATES = SOLID.coordinates
 

@@ -10,8 +10,8 @@ from ..._engines.polygons.reference.pairs import (
     shared_size,
 )
 from ..._engines.polygons.shapes import of_matches
-from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.dispatch.definitions import definition, with_gradients
+from ..._runtime.memory import geometry_dtype
 
 _ROWS = {"box1": 0, "box2": 0, "output": 0}
 

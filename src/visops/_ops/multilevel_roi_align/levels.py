@@ -5,8 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..._engines.roi.boxes import geometry_dtype, images_of
+from ..._engines.roi.boxes import images_of
 from ..._runtime.dispatch.schema import Call
+from ..._runtime.memory import geometry_dtype
 
 
 def levels_by_size(call: Call) -> Tensor:

@@ -4,7 +4,6 @@ import math
 
 from ..._engines.polygons.cpu.geometry import bounds_of, edge_of
 from ..._engines.polygons.cpu.tables import Table, are_finite, from_row, new_table, read_rows
-from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.cpu.language import (
     Lanes,
     Launch,
@@ -23,6 +22,7 @@ from ..._runtime.cpu.language import (
     where,
 )
 from ..._runtime.dispatch.schema import Call
+from ..._runtime.memory import geometry_dtype
 
 _POINTS, _POLYGONS = 256, 256
 _THREAD_PAIRS = 1 << 14

@@ -4,8 +4,8 @@ from torch import Tensor
 from ..._engines.polygons.reference.geometry import following
 from ..._engines.polygons.reference.pairs import finite_rows
 from ..._engines.polygons.shapes import pair_axes
-from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.dispatch.definitions import definition
+from ..._runtime.memory import geometry_dtype
 
 
 @definition(*pair_axes("points", "polygons"), growth=lambda call: 16)

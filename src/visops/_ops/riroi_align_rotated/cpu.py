@@ -4,7 +4,6 @@ import math
 
 from torch import Tensor
 
-from ..._engines.roi.boxes import geometry_dtype
 from ..._engines.roi.cpu.rotated import pool_rotated, pool_rotated_backward
 from ..._engines.roi.rotated import FULL_TURN, LARGEST_ANGLE, TURN_HIGH, TURN_LOW
 from ..._runtime.cpu.language import (
@@ -31,7 +30,7 @@ from ..._runtime.cpu.language import (
     zeros,
 )
 from ..._runtime.dispatch.schema import Call
-from ..._runtime.memory import TensorSpec, dense
+from ..._runtime.memory import TensorSpec, dense, geometry_dtype
 
 _NAME = "riroi_align_rotated"
 _THREAD_ELEMENTS = 1 << 15

@@ -3,13 +3,12 @@
 import triton.language as tl
 from torch import Tensor
 
-from ..._engines.roi.boxes import geometry_dtype
 from ..._engines.roi.gpu import rotated
 from ..._engines.roi.gpu.tiles import is_finite
 from ..._engines.roi.rotated import FULL_TURN, LARGEST_ANGLE, TURN_HIGH, TURN_LOW
 from ..._runtime import gpu
 from ..._runtime.dispatch.schema import Call
-from ..._runtime.memory import TensorSpec, dense
+from ..._runtime.memory import TensorSpec, dense, geometry_dtype
 
 _PER_TURN, _TURN_HIGH, _TURN_LOW, _LARGEST_ANGLE = map(
     tl.constexpr, (1 / FULL_TURN, TURN_HIGH, TURN_LOW, LARGEST_ANGLE)

@@ -1,10 +1,11 @@
 import torch
 from torch import Tensor
 
-from ..._engines.roi.boxes import geometry_dtype, images_of
+from ..._engines.roi.boxes import images_of
 from ..._engines.roi.reference import rotated
 from ..._engines.roi.rotated import FULL_TURN, LARGEST_ANGLE, TURN_HIGH, TURN_LOW
 from ..._runtime.dispatch.schema import Call
+from ..._runtime.memory import geometry_dtype
 
 
 def riroi_align_rotated(call: Call) -> None:

@@ -8,7 +8,6 @@ from ..._engines.roi.boxes import (
     across_images,
     bins_of,
     check_sampling_ratio,
-    geometry_dtype,
     images_of,
     map_arguments,
     map_gradient_spec,
@@ -17,7 +16,7 @@ from ..._engines.roi.boxes import (
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
 from ..._runtime.dispatch.operator import operator
 from ..._runtime.dispatch.schema import Call, Pair, ThreeSizes
-from ..._runtime.memory import TensorSpec
+from ..._runtime.memory import TensorSpec, geometry_dtype
 from . import reference
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from ..._engines.roi.boxes import geometry_dtype
 from ..._engines.roi.cpu.align import neighbours
 from ..._engines.roi.cpu.boxes import scaled
 from ..._engines.roi.cpu.parts import channel_lanes
@@ -41,7 +40,7 @@ from ..._runtime.cpu.language import (
     workspace,
 )
 from ..._runtime.dispatch.schema import Call
-from ..._runtime.memory import TensorSpec, dense
+from ..._runtime.memory import TensorSpec, dense, geometry_dtype
 
 # The pixels that are transposed at once.
 _RUN = 128

@@ -1,12 +1,11 @@
 import torch
 from torch import Tensor
 
-from ..._engines.roi.boxes import geometry_dtype
 from ..._engines.roi.reference.align import corners
 from ..._engines.roi.reference.free_bins import scaled
 from ..._engines.roi.reference.geometry import weigh
 from ..._runtime.dispatch.definitions import definition
-from ..._runtime.memory import sum_dtype
+from ..._runtime.memory import geometry_dtype, sum_dtype
 from .op import AXES
 
 

@@ -1,9 +1,8 @@
 import torch
 from torch import Tensor
 
-from ..._engines.roi.boxes import geometry_dtype
 from ..._runtime.dispatch.definitions import definition
-from ..._runtime.memory import sum_dtype
+from ..._runtime.memory import geometry_dtype, sum_dtype
 
 _AXES = {"input": 0, "shift": 0, "output": 0}, {"input": 3, "output": 3}
 

@@ -43,6 +43,19 @@ def store_first(builder: Builder, address: Value, value: Value, bits: int, limit
             _store_part(builder, address, value, _not_negative(builder, limit))
 
 
+def store_packed(builder: Builder, address: Value, value: Value, mask: Value) -> Value:
+    """Store the chosen lanes side by side, and return their number. LLVM's own compressing store branches on each."""
+    if target.REGISTER_BYTES == 64 and value.type == ir.VectorType(I32, 16):
+        packed = call_llvm(builder, "x86.avx512.mask.compress", value.type, [value, value, mask], [value.type])
+        store_all(builder, address, packed)
+        return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(16)), I64))
+    count = I64(0)
+    for lane in map(I32, range(value.type.count)):
+        builder.store(builder.extract_element(value, lane), builder.gep(address, [count]))
+        count = builder.add(count, builder.zext(builder.extract_element(mask, lane), I64))
+    return count
+
+
 def _takes_a_mask(count: int, bits: int) -> bool:
     return target.REGISTER_BYTES == 64 or (target.REGISTER_BYTES == 32 and bits >= 32) or count.bit_count() != 1
 

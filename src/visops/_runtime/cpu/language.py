@@ -29,17 +29,20 @@ from .copying import STREAMED_BYTES, copy_matrix, copy_run, fill, stream_run, ze
 from .elementary import exp_of_negative, log1p_of_fraction, sin_cos
 from .kernel import kernel
 from .launch import Launch
-from .matmul import BLOCK_ROWS, add_dot_products, matmul, pack_panels, padded_width, panel_lanes
+from .matmul import BLOCK_ROWS, add_dot_products, add_listed_products, matmul, pack_panels, padded_width, panel_lanes
 from .rooms import Room, new_room, reserve
 from .scratch import scratch
 from .simd import (
     cast,
     iota,
+    largest,
     load,
     mask_bits,
     reinterpret,
+    smallest,
     splat,
     store,
+    store_where,
     stream,
     tiled,
     total,
@@ -73,6 +76,7 @@ __all__ = [
     "Vector",
     "View",
     "add_dot_products",
+    "add_listed_products",
     "as_tensor",
     "as_view",
     "at",
@@ -101,6 +105,7 @@ __all__ = [
     "kernel",
     "lanes_for",
     "lanes_of",
+    "largest",
     "load",
     "load_each",
     "log1p_of_fraction",
@@ -122,12 +127,14 @@ __all__ = [
     "retyped",
     "scratch",
     "sin_cos",
+    "smallest",
     "sort_by_key",
     "splat",
     "splat_each",
     "sqrt",
     "store",
     "store_each",
+    "store_where",
     "stream",
     "stream_run",
     "subview",

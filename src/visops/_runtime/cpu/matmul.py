@@ -37,6 +37,15 @@ def panel_lanes(dtype: DType) -> Lanes:
     """The lanes of a panel's row: as many registers as the processor has room for."""
 
 
+def _half_panel(dtype: types.NumberClass) -> Emitted:
+    return compile_time(filling(dtype.dtype, _PANEL_REGISTERS // 2))
+
+
+@primitive(_half_panel)
+def _half_panel_lanes(dtype: DType) -> Lanes:
+    """Half of `panel_lanes`."""
+
+
 @inline
 def padded_width(columns: int, dtype: DType) -> int:
     """The columns, rounded up to whole registers."""
@@ -100,16 +109,76 @@ def _multiply_panel(
         last, a0 = rows - 1 - row, left + row * by_row
         a1, a2, a3 = a0 + minimum(last, 1) * by_row, a0 + minimum(last, 2) * by_row, a0 + minimum(last, 3) * by_row
         a4, a5 = a0 + minimum(last, 4) * by_row, a0 + minimum(last, 5) * by_row
-        s0 = s1 = s2 = s3 = s4 = s5 = splat(lanes, 0)
-        for k in range(depth):
-            b, i = load(panel + k * panel_stride, lanes), k * by_column
-            prefetch(panel + (k + _ROWS_AHEAD) * panel_stride, lanes)
-            s0, s1, s2 = fma(b, a0[i], s0), fma(b, a1[i], s1), fma(b, a2[i], s2)
-            s3, s4, s5 = fma(b, a3[i], s3), fma(b, a4[i], s4), fma(b, a5[i], s5)
-        for i, sums in enumerate((s0, s1, s2, s3, s4, s5)):
+        block = _multiply_block((a0, a1, a2, a3, a4, a5), by_column, panel, panel_stride, depth, _ROWS_AHEAD, lanes)
+        for i, sums in enumerate(block):
             if i <= last:
                 result = to + (row + i) * to_stride
                 store(result, sums + load(result, lanes) if adds else sums)
+
+
+@inline
+def _multiply_block(
+    rows: Sequence[Pointer], by_column: int, panel: Pointer, stride: int, depth: int, ahead: int | None, lanes: Lanes
+) -> Sequence[Vector]:
+    a0, a1, a2, a3, a4, a5 = rows
+    s0 = s1 = s2 = s3 = s4 = s5 = splat(lanes, 0)
+    for k in range(depth):
+        b, i = load(panel + k * stride, lanes), k * by_column
+        if ahead is not None:
+            prefetch(panel + (k + ahead) * stride, lanes)
+        s0, s1, s2 = fma(b, a0[i], s0), fma(b, a1[i], s1), fma(b, a2[i], s2)
+        s3, s4, s5 = fma(b, a3[i], s3), fma(b, a4[i], s4), fma(b, a5[i], s5)
+    return s0, s1, s2, s3, s4, s5
+
+
+@inline
+def add_listed_products(
+    to: Pointer, left: Pointer, right: Pointer, pairs: Sequence[Pointer[int]], count: int, depth: int, width: int
+) -> None:
+    """Add ``left[i] @ right`` to ``to[o]`` for some pairs of rows, listed as ``(each i, each o)``.
+
+    `to` and `left` are contiguous. Both lists are whole blocks long, and filled up with a row of `to` that is spare.
+    """
+    wide, half, narrow = panel_lanes(to.dtype), _half_panel_lanes(to.dtype), one_register(to.dtype)
+    for column in range(0, width, wide.count):
+        corner, panel, columns = to + column, right + column * depth, minimum(wide.count, width - column)
+        if columns == wide.count:
+            _add_listed(corner, width, left, pairs, count, panel, columns, depth, wide)
+        elif columns == half.count:
+            _add_listed(corner, width, left, pairs, count, panel, columns, depth, half)
+        else:
+            for part in range(0, columns, narrow.count):
+                _add_listed(corner + part, width, left, pairs, count, panel + part, columns, depth, narrow)
+
+
+@noinline
+def _add_listed(
+    to: Pointer,
+    to_stride: int,
+    left: Pointer,
+    pairs: Sequence[Pointer[int]],
+    count: int,
+    panel: Pointer,
+    panel_stride: int,
+    depth: int,
+    lanes: Lanes,
+) -> None:
+    for pair in range(0, count, BLOCK_ROWS):
+        i, o = pairs[0] + pair, pairs[1] + pair
+        a0, a1, a2 = left + i[0] * depth, left + i[1] * depth, left + i[2] * depth
+        a3, a4, a5 = left + i[3] * depth, left + i[4] * depth, left + i[5] * depth
+        s0, s1, s2, s3, s4, s5 = _multiply_block((a0, a1, a2, a3, a4, a5), 1, panel, panel_stride, depth, None, lanes)
+        _add_to(to + o[0] * to_stride, s0)
+        _add_to(to + o[1] * to_stride, s1)
+        _add_to(to + o[2] * to_stride, s2)
+        _add_to(to + o[3] * to_stride, s3)
+        _add_to(to + o[4] * to_stride, s4)
+        _add_to(to + o[5] * to_stride, s5)
+
+
+@inline
+def _add_to(row: Pointer, sums: Vector) -> None:
+    store(row, load(row, sums.lanes) + sums)
 
 
 @noinline

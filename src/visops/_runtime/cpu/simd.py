@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from . import target
-from .access import load_all, load_first, store_all, store_first
+from .access import load_all, load_first, store_all, store_first, store_packed
 from .annotations import DType, Element, Lanes, Mask, Pointer, Scalar, Vector
 from .numbers import I32, I64, bit_width, convert, is_signed
 from .primitives import Builder, Context, Emitted, KernelError, NumbaType, Value, primitive
@@ -111,6 +111,38 @@ def total(vector: Vector | Mask) -> Scalar:
     """The sum of the lanes, by halves. Integers and masks are summed in 64 bits."""
 
 
+def _extreme(vector: VectorType, relation: str) -> Emitted:
+    _check_halvable(vector.count)
+
+    def emit(context: Context, builder: Builder, value: Value) -> Value:
+        compare = builder.icmp_signed if is_signed(vector.element) else builder.icmp_unsigned
+        compare = builder.fcmp_ordered if isinstance(vector.element, types.Float) else compare
+        while (half := value.type.count // 2) > 0:
+            low, high = (shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
+            value = builder.select(compare(relation, low, high), low, high)
+        return builder.extract_element(value, I32(0))
+
+    return Emitted(vector.element, emit)
+
+
+def _smallest(vector: VectorType) -> Emitted:
+    return _extreme(vector, "<")
+
+
+@primitive(_smallest)
+def smallest(vector: Vector) -> Scalar:
+    """The least of the lanes, of which none may be NaN."""
+
+
+def _largest(vector: VectorType) -> Emitted:
+    return _extreme(vector, ">")
+
+
+@primitive(_largest)
+def largest(vector: Vector) -> Scalar:
+    """The greatest of the lanes, of which none may be NaN."""
+
+
 def _mask_bits(mask: VectorType) -> Emitted:
     if mask.element != types.boolean or mask.count > 64:
         raise KernelError("it takes a mask of up to 64 lanes")
@@ -167,6 +199,17 @@ def _store(pointer: PointerType, vector: VectorType, limit: types.Integer | None
 @primitive(_store)
 def store(pointer: Pointer[Element], vector: Vector | Mask, limit: int = ...) -> None:
     """Write consecutive elements, converted. With `limit`, only that many."""
+
+
+def _store_where(pointer: PointerType, vector: VectorType, mask: VectorType) -> Emitted:
+    if pointer.element != vector.element or mask != VectorType(types.boolean, vector.count):
+        raise KernelError("it takes a vector of the pointer's dtype, and a mask of its length")
+    return Emitted(types.int64, lambda _, builder, *args: store_packed(builder, *args))
+
+
+@primitive(_store_where)
+def store_where(pointer: Pointer[Element], vector: Vector, mask: Mask) -> int:
+    """Write the lanes in which the mask holds side by side, and count them. It may overwrite a whole vector's room."""
 
 
 def _stream(pointer: PointerType, vector: VectorType) -> Emitted:

@@ -86,6 +86,17 @@ def replace(module: ModuleType, function: Callable[..., Any], detaches: bool = F
     setattr(module, function.__name__, replacement)
 
 
+def without_gradient(function: Any, compute: Callable[..., Any]) -> None:
+    """Make one of our functions the ``forward`` of one of mmcv's classes, none of whose results has a gradient."""
+
+    def forward(ctx: Any, *args: Any) -> Any:
+        results = compute(*args)
+        ctx.mark_non_differentiable(*(results if isinstance(results, tuple) else [results]))
+        return results
+
+    function.forward = staticmethod(forward)
+
+
 def reroute(function: Any, op: Operator, operands: Callable[..., tuple[Any, ...]], **places: int) -> None:
     """Give those `methods` to one of mmcv's classes."""
     function.forward, function.backward = map(staticmethod, methods(op, operands, **places))

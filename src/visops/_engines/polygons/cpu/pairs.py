@@ -34,7 +34,7 @@ from ...._runtime.cpu.language import (
     store,
     trailing_zeros,
 )
-from ...roi.boxes import geometry_dtype
+from ...._runtime.memory import geometry_dtype
 from ..shapes import SIZE, Comparison
 from .kinds import Kind, describe_rows, kind_of, ratio
 from .tables import Table, field, from_row, new_table

@@ -11,8 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ...._runtime import gpu
-from ...._runtime.memory import TensorSpec, sum_dtype
-from ...roi.boxes import geometry_dtype
+from ...._runtime.memory import TensorSpec, geometry_dtype, sum_dtype
 from ..shapes import Comparison, Shape
 from . import kinds
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ...roi.boxes import geometry_dtype
+from ...._runtime.memory import geometry_dtype
 from ..shapes import IOF, IOU, LARGEST, POINT_SET, SOLID, Comparison, Shape, is_polygon
 from .geometry import Rectangles, hull, polygons_shared, rectangles_shared, signed_area
 

@@ -22,7 +22,8 @@ from ...._runtime.cpu.language import (
     scratch,
     sort_by_key,
 )
-from ..boxes import COORDINATE_LIMIT, check_images, geometry_dtype
+from ...._runtime.memory import geometry_dtype
+from ..boxes import COORDINATE_LIMIT, check_images
 
 # Boxes are visited by squares of 16 pixels, so that neighbours find each other's pixels in the cache.
 _SQUARE_BITS = 4

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...._runtime.memory import sum_dtype
-from ..boxes import COORDINATE_LIMIT, geometry_dtype
+from ...._runtime.memory import geometry_dtype, sum_dtype
+from ..boxes import COORDINATE_LIMIT
 from . import separable
 from .align import align_band
 from .geometry import Axis, Band, ScaledBoxes

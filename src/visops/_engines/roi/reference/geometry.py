@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from ...._runtime.dispatch.onnx import size_from
-from ..boxes import COORDINATE_LIMIT, check_images, geometry_dtype
+from ...._runtime.memory import geometry_dtype
+from ..boxes import COORDINATE_LIMIT, check_images
 
 # A bin touches no more pixels than its size and these.
 BAND_MARGIN = 5

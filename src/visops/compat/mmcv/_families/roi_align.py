@@ -1,8 +1,8 @@
 from torch import Tensor
 
-from ...._engines.roi.boxes import geometry_dtype
 from ...._ops.roi_align import op
 from ...._runtime.checks import check_tensor
+from ...._runtime.memory import geometry_dtype
 from ..._buffers import add_map_gradient, check_bins, check_buffer, overwrite
 
 

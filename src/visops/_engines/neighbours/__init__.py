@@ -1,0 +1,1 @@
+"""Exact searches in point clouds. Every back end sums squared differences axis by axis, so all give the same bits."""
