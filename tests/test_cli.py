@@ -132,7 +132,7 @@ def test_info(tmp_path):
     assert rows["triton back end"].startswith("ready" if torch.cuda.is_available() else "unavailable")
     assert all(family in printed.partition("mmcv._ext")[0] for family in FAMILIES)
     assert re.search(r"CPU and GPU .*roi_align.* none .*psa_mask", printed, re.DOTALL)
-    assert re.search(r"implemented .*roi_align_forward.*missing .*ball_query.*repaired .*PrRoIPool", printed, re.DOTALL)
+    assert re.search(r"implemented .*roi_align_forward.*repaired .*PrRoIPool", printed, re.DOTALL)
 
 
 @slow

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 import visops
 
 VECTORS = Path(__file__).parents[1] / "vectors"
+OUTPUTS = "output", "output0", "output1", "output2", "output3"
 DTYPES = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 # Of the largest expected magnitude. The half types' allow for a few roundings of a float32 sum.
 TOLERANCE = {torch.float32: 2e-5, torch.float64: 1e-11, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
@@ -72,6 +73,7 @@ class Recording:
     gradients: dict[str, str] = field(default_factory=dict)  # An input's name, and its recorded gradient's.
     exact: tuple[str, ...] = ()
     is_module: bool = False
+    only_through_mmcv: tuple[str, ...] = ()  # Cases that our own names refuse.
     family: str = ""
 
 
@@ -80,10 +82,10 @@ def recorded_module(file, *inputs):
 
     def call(init, library=visops, state=None, **values):
         module = getattr(library, file)(**init).to(values[inputs[0]].device)
-        return torch.func.functional_call(module, state or {}, tuple(values[name] for name in inputs), strict=True)
+        return torch.func.functional_call(module, state or {}, tuple(map(values.get, inputs)), strict=True)
 
     call.__signature__ = Signature([Parameter(name, Parameter.KEYWORD_ONLY) for name in ("init", "state", *inputs)])
-    return Recording(file, call, gradients={name: f"grad_{name}" for name in inputs}, is_module=True)
+    return Recording(file, call, OUTPUTS, {name: f"grad_{name}" for name in inputs}, is_module=True)
 
 
 def recorded(file):

@@ -46,6 +46,7 @@ def test_chunks_give_what_the_whole_gives(case, dtype, elements, monkeypatch):
     want = case.run(inputs)
     monkeypatch.setattr(memory, "CHUNK", elements)
     monkeypatch.setattr(torch.Tensor, "narrow", lambda *args: evaluations.append(1) or torch.narrow(*args))
+    monkeypatch.setattr(memory, "slices", lambda *args, cut=memory.slices: evaluations.append(1) or cut(*args))
     assert_all_close(case.run(inputs), want)
     assert evaluations or elements > 1
 

@@ -14,6 +14,7 @@ RECORDED = [
     pytest.param(recording, values, id=f"{recording.file}-{name}", marks=full_on("triton") if number > 1 else [])
     for recording in collect("RECORDINGS")
     for number, (name, values) in enumerate(recorded(recording.file).items())
+    if name not in recording.only_through_mmcv
 ]
 
 
@@ -38,10 +39,10 @@ def test_recorded_vectors(recording, values, backend, device, guards):
     results = dict(zip(outputs, tree_leaves(recording.call(**inputs)), strict=True))
     results |= {f"output_state.{key}": state[key] for key in state if f"output_state.{key}" in values}
     if variables:
-        grad_output = torch.as_tensor(values["grad_output"], device=device)
-        results |= zip(
-            variables, torch.autograd.grad(results["output"], list(variables.values()), grad_output), strict=True
-        )
+        varying = [name for name in outputs if f"grad_{name}" in values]
+        seeds = [torch.as_tensor(values[f"grad_{name}"], device=device) for name in varying]
+        gradients = torch.autograd.grad([results[name] for name in varying], list(variables.values()), seeds)
+        results |= zip(variables, gradients, strict=True)
 
     for name, result in results.items():
         assert_close(result, values[name], name, tolerance=0 if name in recording.exact else values.get("tolerance"))
