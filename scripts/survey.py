@@ -43,13 +43,18 @@ def _refuse_download(url, *args, **kwargs):
     raise RuntimeError(f"downloads are turned off: {url}")
 
 
+def model_folders(configs):
+    folders = [path for path in sorted(configs.iterdir()) if path.name not in NOT_MODELS]
+    return {path.name: path for path in folders if any(path.rglob("*.py"))}
+
+
 def run(description, configs, results_file, choose, exercise, warm_up):
     """``choose(folder)`` gives a config's path within `configs`, and ``exercise(path)`` raises unless it runs."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="*", help="repeat these folders (default: all that have no result)")
     parser.add_argument("--seconds", type=int, default=120, help="CPU time allowed for one config")
     arguments = parser.parse_args()
-    folders = {path.name: path for path in sorted(configs.iterdir()) if path.name not in NOT_MODELS}
+    folders = model_folders(configs)
     if unknown := set(arguments.folders) - folders.keys():
         parser.error(f"no such config folder: {', '.join(sorted(unknown))}")
 

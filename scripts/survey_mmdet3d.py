@@ -17,7 +17,7 @@ RESULTS = Path(__file__).with_suffix(".json")
 
 def choose(folder):
     def rank(path):
-        needs_a_library = any(word in path.name for word in ("spconv", "minkowski"))
+        needs_a_library = any(word in path.name for word in ("torchsparse", "minkowski"))
         return needs_a_library, "kitti" not in path.name, len(path.name), path.name
 
     return min(folder.rglob("*.py"), key=rank).relative_to(CONFIGS)
@@ -26,9 +26,9 @@ def choose(folder):
 def exercise(path):
     config = tiny_lidar_detector.load(path)
     model = tiny_lidar_detector.build(config)
-    tiny_detector.predict(model, tiny_lidar_detector.batch(config, clouds=1))
+    tiny_detector.predict(model, tiny_lidar_detector.batch(config, training=False))
     MessageHub.get_current_instance().update_info_dict({"iter": 0, "epoch": 0})
-    loss = tiny_detector.backpropagate(model, tiny_lidar_detector.batch(config))
+    loss = tiny_detector.backpropagate(model, tiny_lidar_detector.batch(config, training=True))
     if not loss.isfinite():
         raise FloatingPointError(f"the loss is {loss}")
 

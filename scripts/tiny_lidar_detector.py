@@ -23,10 +23,12 @@ _TO_CAMERA = np.float32([[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1
 
 
 def load(path, shallow=True):
-    """If `shallow`, the dense backbone keeps only the first layer of each stage."""
+    """If `shallow`, the dense backbone keeps only the first layer of each stage, and a dense volume is small."""
     config = tiny_detector.load(CONFIGS / path)
     for node in tiny_detector.settings(config.model):
         node.update(dict.fromkeys(node.keys() & {"score_threshold"}, 0.0))
+        if shallow and "n_voxels" in node:
+            node["n_voxels"] = [24, 24, node["n_voxels"][2]]
         if shallow and "layer_nums" in node:
             node["layer_nums"] = [0] * len(node["layer_nums"])
     return config
@@ -40,17 +42,17 @@ def build(config):
     return model
 
 
-def batch(config, count=4096, clouds=2):
-    """A street or a room with two objects in it, and the annotations that this config's pipeline loads."""
+def batch(config, training, count=4096):
+    """Streets or rooms with two objects in each, annotated: two for training, which batch norms need, or one."""
     torch.manual_seed(0)
-    pairs = [_scene(config, count) for _ in range(clouds)]
+    pairs = [_scene(config, count, training) for _ in range(1 + training)]
     return {
         "inputs": {name: [each[name] for each, _ in pairs] for name in pairs[0][0]},
         "data_samples": [sample for _, sample in pairs],
     }
 
 
-def _scene(config, count):
+def _scene(config, count, training):
     loader = config.get("train_dataloader") or config.test_dataloader
     steps = {key: value for step in reversed(list(tiny_detector.settings(loader))) for key, value in step.items()}
     kinds = {step.get("type") for step in tiny_detector.settings(loader)}
@@ -71,6 +73,14 @@ def _scene(config, count):
         boxes = get_box_type("lidar")[0](boxes.tensor, box_dim=boxes.box_dim).convert_to(box_mode)
     sample.gt_instances_3d = InstanceData(bboxes_3d=boxes, labels_3d=labels)
     sample.gt_instances = InstanceData(bboxes=tiny_detector.OBJECTS * torch.tensor(IMAGE[::-1] * 2), labels=labels)
+    if frame == "camera":
+        projected = boxes.gravity_center @ torch.from_numpy(_LENS[:3, :3]).T
+        in_the_image = {
+            "centers_2d": projected[:, :2] / projected[:, 2:],
+            "depths": projected[:, 2],
+            "attr_labels": labels,
+        }
+        sample.gt_instances_3d.set_data(in_the_image)
     is_object = members < len(objects)
     background = 1 if "decode_head" in config.model else 18
     sample.gt_pts_seg = PointData(
@@ -80,14 +90,14 @@ def _scene(config, count):
 
     inputs = {}
     if "LoadPointsFromFile" in kinds:
-        columns = _columns(loader)
+        columns = _columns(loader, training)
         inputs["points"] = torch.cat([points, torch.rand(count, columns - 3)], dim=1)
     if kinds & {"LoadImageFromFile", "LoadImageFromFileMono3D"}:
         inputs["img"] = torch.randint(256, (3, *IMAGE), dtype=torch.uint8)
     return inputs, sample
 
 
-def _columns(loader):
+def _columns(loader, training):
     columns = 0
     for step in tiny_detector.settings(loader):
         if step.get("type") == "LoadPointsFromFile" and not columns:
@@ -95,7 +105,8 @@ def _columns(loader):
             columns += step.get("shift_height", False)
         elif step.get("type") == "LoadPointsFromMultiSweeps":
             columns = len(step.get("use_dim", range(4)))
-        elif step.get("type") == "IndoorPatchPointSample":
+        elif step.get("type") == "IndoorPatchPointSample" and training:
+            # A prediction adds these itself.
             columns += 3 * step.get("use_normalized_coord", False)
     return columns
 

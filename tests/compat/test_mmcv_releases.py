@@ -13,6 +13,7 @@ from .recipes import assert_runs_on_visops
 pytestmark = slow
 
 REPAIRS = "-m", "pytest", "--full", "-q", "-p", "no:cacheprovider", "tests/compat/test_mmcv_repairs.py"
+POINT_REPAIRS = "tests/compat/test_mmcv_point_repairs.py"
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ def test_a_release_with_names_of_its_own_imports(version, release):
 @pytest.mark.parametrize("version", ["1.3.17", "1.7.2", "2.0.1", "2.2.0"])
 def test_a_release_is_repaired(version, release):
     assert script("import mmcv; print(mmcv.__version__)", PYTHONPATH=release(version)).split()[-1] == version
-    assert " passed" in python(*REPAIRS, PYTHONPATH=release(version))
+    assert " passed" in python(*REPAIRS, POINT_REPAIRS, "-k", "not triton", PYTHONPATH=release(version))
 
 
 @pytest.mark.parametrize("package", ["annotator.uniformer.mmcv", "vendor.cv"])

@@ -23,8 +23,8 @@ from ..._runtime.cpu.language import (
 )
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec
-from .checks import check_sites
-from .geometry import centring, with_margins
+from .checks import check_inside, check_sites
+from .geometry import NAME, centring, with_margins
 
 _THREAD_STEPS = 1 << 14
 
@@ -58,7 +58,7 @@ def sparse_conv_sites(call: Call) -> None:
     axes = [_Axis(call.batch_size, call.batch_size, 1, 1, 0, 1), *itertools.starmap(_Axis, windows)]
     outputs = call.sites, call.pairs, call.pair_count, call.count.view(1)
     if _find_sites(1, *outputs, call.indices, axes, call.transposed).flagged:
-        check_sites(call.indices, call.batch_size, call.shape)
+        check_inside(NAME, call.indices, [call.batch_size, *call.shape])
 
 
 @kernel
@@ -146,8 +146,6 @@ def _find_sites(
         for i in range(listed):
             key, tap = keys[order[i]], tap_of[order[i]]
             site, last, place = site + (key != last), key, counts[tap]
-            if place and pairs[tap, 1, place - 1] == site:
-                flag(task)
             pairs[tap, 0, place], pairs[tap, 1, place], counts[tap] = input_of[order[i]], site, place + 1
             # The entries before this one are spent.
             order[site] = key

@@ -10,8 +10,8 @@ from ..._engines.segments.reference import reaches
 from ..._runtime import memory
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
-from .checks import check_pairs, check_sites
-from .geometry import Window, centring
+from .checks import check_inside, check_pairs, check_sites
+from .geometry import NAME, Window, centring
 
 _NOWHERE = 2**62
 
@@ -31,7 +31,7 @@ def sparse_conv_neighbours(call: Call) -> None:
 
 
 def sparse_conv_sites(call: Call) -> None:
-    check_sites(call.indices, call.batch_size, call.shape)
+    check_inside(NAME, call.indices, [call.batch_size, *call.shape])
     wanted = _reached(
         call, call.out_shape, Window(call.kernel_size, call.stride, call.padding, call.dilation), call.transposed
     )

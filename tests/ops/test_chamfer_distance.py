@@ -1,0 +1,40 @@
+from math import inf, nan
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial import cKDTree
+
+import visops
+
+from .test_furthest_point_sample import on_the_axis
+
+
+@pytest.mark.parametrize(("dimensions", "n", "m"), [(2, 1, 1), (2, 9, 40), (3, 301, 77), (6, 33, 20)])
+def test_odd_and_unequal_sets(dimensions, n, m, backend, device):
+    first, second = torch.rand(n, dimensions).double(), torch.rand(m, dimensions).double()
+    got = [part[0].cpu() for part in visops.chamfer_distance(first[None].to(device), second[None].to(device))]
+    for squares, indices, queries, points in ((*got[::2], first, second), (*got[1::2], second, first)):
+        distances, nearest = cKDTree(points).query(queries)
+        np.testing.assert_allclose(squares, distances**2)
+        np.testing.assert_array_equal(indices, nearest)
+
+
+def _with_gradients(first, second, device):
+    sets = [on_the_axis(*xs, device=device).view(1, -1, 3).requires_grad_() for xs in (first, second)]
+    distances = visops.chamfer_distance(*sets)[:2]
+    gradients = torch.autograd.grad(distances, sets, [torch.ones_like(part) for part in distances])
+    return [part[0].tolist() for part in (*distances, *(gradient[..., 0] for gradient in gradients))]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "wanted"),
+    [
+        ((0, 1), (2, 3, 4, 5), [[4, 1], [1, 4, 9, 16], [-4, -22], [8, 4, 6, 8]]),
+        ((0,), (2**20,), [[2**40], [2**40], [-(2**22)], [2**22]]),
+        ((nan, 1), (inf, 3), [[nan, 4], [nan, 4], [0, -8], [0, 8]]),
+        ((1, 2), (), [[inf, inf], [], [0, 0], []]),
+    ],
+)
+def test_worked_distances_and_gradients(first, second, wanted, backend, device):
+    np.testing.assert_equal(_with_gradients(first, second, device), wanted)
