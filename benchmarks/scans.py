@@ -5,6 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+# Of the table of growth.
+SIZES = 10_000, 100_000, 1_000_000
+
 
 def room(count: int) -> Tensor:
     """``(count, 3)`` points in no order, on the floor, the walls and some furniture of a room of 8 by 6 metres."""

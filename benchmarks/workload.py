@@ -138,6 +138,29 @@ def beside_its_forward(
     return Trial(ours, peers, [maps[0].new_empty(output, device="meta"), *read], flops=flops)
 
 
+def both_directions(
+    name: str,
+    problem: Callable[[Options], tuple[Callable[..., Tensor], Callable[..., Tensor], list[Tensor]]],
+    peer: str,
+    target: float | None = None,
+) -> list[Workload]:
+    """A forward pass beside a peer, and the backward beside that. `problem` gives both functions and their inputs."""
+
+    def beside_the_peer(options: Options) -> Trial:
+        ours, theirs, inputs = problem(options)
+        return Trial({NO_LAYOUT: forward(ours, *inputs)}, [Peer(peer, forward(theirs, *inputs))], inputs)
+
+    def beside_the_forward(options: Options) -> Trial:
+        ours, _, inputs = problem(options)
+        peers = [Peer("our forward pass", forward(ours, *inputs), same_result=False)]
+        return Trial({NO_LAYOUT: backward(ours, *inputs)}, peers, [ours(*inputs).to("meta"), *inputs])
+
+    return [
+        Workload(name, beside_the_peer, {"cpu": target}),
+        Workload(f"{name}, backward", beside_the_forward, {"cpu": BACKWARD_TARGETS["cpu"]}),
+    ]
+
+
 def _incoming_gradient() -> Callable[[Tensor], Tensor]:
     """Noise in an output's layout, made once, and the same for every contender."""
     made: list[Tensor] = []

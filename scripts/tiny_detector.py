@@ -36,7 +36,7 @@ def load(path):
             node[key] = False if node[key] is True else None
         for key in [key for key, value in node.items() if value == "bert-base-uncased"]:
             node[key] = "google-bert/bert-base-uncased"
-        if "score_thr" in node:
+        if node.get("score_thr") is not None:
             node["score_thr"] = 0.0
         if isinstance(node.get("teacher_config"), str):
             node["teacher_config"] = load(Path(node["teacher_config"]).relative_to("configs"))

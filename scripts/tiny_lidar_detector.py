@@ -65,6 +65,10 @@ def _scene(config, count, training):
         inside = (torch.rand(count, 3) - torch.tensor([0.5, 0.5, 0])) * box[3:6] * 0.6 + box[:3]
         points = inside.where(members[:, None] == number, points)
 
+    if frame == "depth" and "decode_head" in config.model:
+        # A prediction slides a window of a metre over the room.
+        points = points / 8
+
     sample = Det3DDataSample(metainfo=_metainfo(box_type, box_mode, frame))
     labels = torch.zeros(len(objects), dtype=torch.int64)
     moving = "nuscenes" in str(steps.get("data_root")).lower()
@@ -94,6 +98,10 @@ def _scene(config, count, training):
         inputs["points"] = torch.cat([points, torch.rand(count, columns - 3)], dim=1)
     if kinds & {"LoadImageFromFile", "LoadImageFromFileMono3D"}:
         inputs["img"] = torch.randint(256, (3, *IMAGE), dtype=torch.uint8)
+    if "LoadMultiViewImageFromFiles" in kinds:
+        inputs["img"] = torch.randint(256, (1, 3, *IMAGE), dtype=torch.uint8)
+        views = {"lidar2cam": [_TO_CAMERA], "ori_cam2img": [_LENS], "scale_factor": [np.float32([1, 1])]}
+        sample.set_metainfo({"num_views": 1, "num_ref_frames": 0, **views})
     return inputs, sample
 
 

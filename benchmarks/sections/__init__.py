@@ -7,7 +7,7 @@ which make a table of them.
 import importlib
 from types import ModuleType
 
-NAMES = ["operators", "one_thread", "parts", "growth", "startup", "sweep", "models"]
+NAMES = ["operators", "one_thread", "parts", "growth", "clouds", "startup", "sweep", "models"]
 
 
 def section(name: str) -> ModuleType:

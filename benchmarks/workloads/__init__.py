@@ -1,4 +1,4 @@
-"""One module per family, with any of `WORKLOADS`, `SWEEP` and `GROWTH`."""
+"""One module per family, with any of `WORKLOADS`, `SWEEP`, `GROWTH` and `CLOUDS`."""
 
 import importlib
 import pkgutil

@@ -49,6 +49,13 @@ def test_uniform_sampling_lists_each_point_and_then_draws_from_them():
     assert_close(offsets[1], (points[1, indices[1].long()] - centres[1, :, None]).permute(2, 0, 1))
 
 
+def test_neighbours_among_features():
+    points = torch.randn(1, 50, 20)
+    offsets, indices = visops.QueryAndGroup(None, 4, return_grouped_idx=True)(points, points)
+    assert torch.equal(indices.long(), torch.cdist(points, points).topk(4, largest=False).indices)
+    assert_close(offsets[0], (points[0, indices[0].long()] - points[0, :, None]).permute(2, 0, 1))
+
+
 def test_half_features_leave_the_offsets_in_float32():
     points, features = clouds.surface(1, 50).float() + 1000, torch.randn(1, 4, 50).half()
     layer = visops.QueryAndGroup(0.3, 4)

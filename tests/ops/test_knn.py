@@ -26,7 +26,7 @@ def test_awkward_clouds_and_their_ties(kind, k, backend, device):
     np.testing.assert_array_equal(got, all_squares(centres, points).argsort(kind="stable")[:, :k])
 
 
-@pytest.mark.parametrize(("dimensions", "k"), [(1, 2), (2, 150), (7, 5), (16, 2)])
+@pytest.mark.parametrize(("dimensions", "k"), [(1, 2), (2, 150), (7, 5), (16, 2), (64, 1)])
 def test_any_small_dimension_and_many_neighbours(dimensions, k, backend, device):
     points, centres = torch.rand(200, dimensions).double(), torch.rand(3, dimensions).double()
     got = visops.knn(k, points[None].to(device), centres[None].to(device))[0].T.cpu()
@@ -55,7 +55,7 @@ def test_points_that_are_not_finite(backend, device):
     ("call", "message"),
     [
         (lambda: visops.knn(0, torch.ones(1, 5, 3)), r"k must be in \[1, 4096\], got 0"),
-        (lambda: visops.knn(1, torch.ones(1, 5, 17)), "number of coordinates"),
+        (lambda: visops.knn(1, torch.ones(1, 5, 1025)), "number of coordinates"),
         (lambda: visops.knn(1, torch.ones(1, 5, 4), torch.ones(1, 5, 3)), r"center_xyz must have shape \(1, M, 4\)"),
         (lambda: visops.three_nn(torch.ones(1, 5, 4), torch.ones(1, 5, 4)), "three_nn: target must have shape"),
     ],

@@ -25,7 +25,7 @@ RECORDINGS = [Recording("knn", visops.knn), Recording("three_nn", visops.three_n
 def draw_knn(draw):
     count, centres, is_three = clouds.drawn_count(draw), draw.size(1, 5, large=[70, 300]), draw.chance(0.3)
     both = clouds.drawn_cloud(
-        draw, draw.size(1, 2), count + centres, columns=3 if is_three else draw.choice(1, 2, 3, 3, 5, 16)
+        draw, draw.size(1, 2), count + centres, columns=3 if is_three else draw.choice(1, 2, 3, 3, 5, 16, 20)
     )
     if is_three:
         inputs = {"target": both[:, count:], "source": both[:, :count]}

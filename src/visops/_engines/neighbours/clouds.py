@@ -9,8 +9,8 @@ from ..._runtime.checks import check_float, check_indices, check_range, check_sh
 MOST_POINTS = 2**30
 # The neighbours of one point are sorted in time that grows with their number squared.
 MOST_NEIGHBOURS = 4096
-# A GPU's lane holds a query in registers, and beyond this a tree prunes nothing.
-MOST_DIMENSIONS = 16
+# DGCNN searches among features.
+MOST_DIMENSIONS = 1024
 
 
 def check_cloud(op: str, name: str, points: Tensor, *sizes: int | str) -> torch.Size:

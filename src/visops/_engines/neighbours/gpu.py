@@ -9,8 +9,8 @@ from ..._runtime import gpu
 
 # A fused multiply-add would round a distance differently from the other back ends.
 EXACT = {"enable_fp_fusion": False}
-# Up to here a lane keeps its own query's neighbours in registers.
-_FEW = 4
+# Up to here a lane keeps its own query and its neighbours in registers.
+_FEW_NEIGHBOURS, _FEW_AXES = 4, 16
 
 
 def planar(points: Tensor, dtype: torch.dtype) -> Tensor:
@@ -44,7 +44,7 @@ def find_nearest(squares: Tensor, indices: Tensor, queries: Tensor, points: Tens
     (clouds, axes, count), device = queries.shape, queries.device
     k = squares.numel() // max(clouds * count, 1)
     arguments = squares, indices, queries, points, count, points.shape[2], axes, k
-    if k <= _FEW:
+    if k <= _FEW_NEIGHBOURS and axes <= _FEW_AXES:
         lanes = 64 * gpu.TILE_GROWTH
         gpu.launch(
             _query_in_each_lane, (clouds * gpu.blocks(count, lanes),), device, *arguments, lanes, num_warps=2, **EXACT

@@ -14,7 +14,7 @@ def chamfer_distance(xyz1: Tensor, xyz2: Tensor) -> tuple[Tensor, Tensor, Tensor
     A point that is not finite is nobody's nearest. Its own distance is NaN, and adds nothing to any gradient.
 
     Args:
-        xyz1: ``(B, n, D)``, with up to 16 coordinates.
+        xyz1: ``(B, n, D)``, with up to 1024 coordinates.
         xyz2: ``(B, m, D)``.
 
     Returns:

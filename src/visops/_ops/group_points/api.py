@@ -60,7 +60,7 @@ class QueryAndGroup(nn.Module):
     ``(B, 3 + C, M, S)``, differentiable in all three. With any ``return_`` option it gives a tuple, in their order.
 
     Args:
-        max_radius: For `ball_query`. With None, `knn` finds the neighbours.
+        max_radius: For `ball_query`. With None, `knn` finds the neighbours, and points may have any dimension.
         sample_num: ``S``.
         min_radius: For `ball_query`.
         use_xyz: Whether the result has the offsets.
@@ -141,7 +141,7 @@ def query_and_group(layer: Any, points_xyz: Tensor, center_xyz: Tensor, features
 
 
 def check_parts(layer: str, points: Tensor, features: Tensor | None, use_xyz: bool = True) -> None:
-    batch, count, _ = check_cloud(layer, "the points", points, "B", "N", 3)
+    batch, count, _ = check_cloud(layer, "the points", points, "B", "N", "D")
     if features is not None:
         check_tensor(layer, "features", features)
         check_shape(layer, "features", features, batch, "C", count)

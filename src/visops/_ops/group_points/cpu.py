@@ -24,7 +24,7 @@ def gather_points_backward(call: Call) -> None:
 
 def group_around(call: Call) -> None:
     gather_points(call)
-    offsets = call.output[:, :3].sub_(call.centres.transpose(1, 2)[..., None])
+    offsets = call.output[:, : call.centres.shape[2]].sub_(call.centres.transpose(1, 2)[..., None])
     if call.radius != 1:
         offsets.div_(call.radius)
 

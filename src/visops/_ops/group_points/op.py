@@ -41,12 +41,12 @@ def gather_points(features: Tensor, indices: Tensor) -> TensorSpec:
     saves=["features", "indices"], constants=["indices"], folds=[AXES[0] | {"centres": 0}], check_values=check_points
 )
 def group_around(features: Tensor, indices: Tensor, centres: Tensor, radius: float) -> TensorSpec:
-    """Grouping in which the first three channels become offsets from the centres, over the radius."""
+    """Grouping in which the first channels become offsets from the centres, over the radius."""
     check_features(_GROUPING, features, indices, "M", "S")
-    check_shape(_GROUPING, "centres", centres, *indices.shape[:2], 3)
+    _, _, axes = check_shape(_GROUPING, "centres", centres, *indices.shape[:2], "D")
     check_same_dtype(_GROUPING, "centres", centres, "features", features)
-    if features.shape[1] < 3:
-        raise ValueError(f"{_GROUPING}: features must begin with three coordinates, got {features.shape[1]} channels")
+    if features.shape[1] < axes:
+        raise ValueError(f"{_GROUPING}: features must begin with {axes} coordinates, got {features.shape[1]} channels")
     return TensorSpec((*features.shape[:2], *indices.shape[1:]), features.dtype)
 
 
@@ -86,12 +86,12 @@ def _(call: Call, grad: Tensor) -> dict[str, Any]:
 
 @group_around.derivatives.backward
 def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    gradients = {}
+    gradients, axes = {}, call.centres.shape[2]
     if "features" in call.needs:
         sums = gather_points_backward(grad, call.features, call.indices)
-        gradients["features"] = side_by_side(sums[:, :3] / call.radius, sums[:, 3:])
+        gradients["features"] = side_by_side(sums[:, :axes] / call.radius, sums[:, axes:])
     if "centres" in call.needs:
-        gradients["centres"] = grad[:, :3].sum(3).transpose(1, 2) / -call.radius
+        gradients["centres"] = grad[:, :axes].sum(3).transpose(1, 2) / -call.radius
     return gradients
 
 

@@ -16,8 +16,8 @@ def gather_points(features: Tensor, indices: Tensor) -> Tensor:
 
 @definition(AXES[0] | {"centres": 0}, {"indices": 1, "centres": 1, "output": 2})
 def group_around(features: Tensor, indices: Tensor, centres: Tensor, radius: float) -> Tensor:
-    grouped = gathered(features.to(sum_dtype(features.dtype)), indices)
-    return torch.cat([(grouped[:, :3] - centres.transpose(1, 2)[..., None]) / radius, grouped[:, 3:]], 1)
+    grouped, axes = gathered(features.to(sum_dtype(features.dtype)), indices), centres.shape[2]
+    return torch.cat([(grouped[:, :axes] - centres.transpose(1, 2)[..., None]) / radius, grouped[:, axes:]], 1)
 
 
 @definition({"features": 1, "output": 1})

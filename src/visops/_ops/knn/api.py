@@ -17,7 +17,7 @@ def knn(k: int, xyz: Tensor, center_xyz: Tensor | None = None, transposed: bool 
 
     Args:
         k: At most 4096.
-        xyz: ``(B, N, D)`` points, with up to 16 coordinates.
+        xyz: ``(B, N, D)`` points, with up to 1024 coordinates.
         center_xyz: ``(B, M, D)``. By default the points themselves.
         transposed: Whether both are instead ``(B, D, N)`` and ``(B, D, M)``.
 
