@@ -29,6 +29,8 @@ def load(path, shallow=True):
         node.update(dict.fromkeys(node.keys() & {"score_threshold"}, 0.0))
         if shallow and "n_voxels" in node:
             node["n_voxels"] = [24, 24, node["n_voxels"][2]]
+        if shallow and node.get("type") == "MultiViewDfM":
+            node["voxel_size"] = 5, 5, node["voxel_size"][2]
         if shallow and "layer_nums" in node:
             node["layer_nums"] = [0] * len(node["layer_nums"])
     return config
@@ -126,6 +128,8 @@ def _metainfo(box_type, box_mode, frame):
         "img_shape": IMAGE,
         "ori_shape": IMAGE,
         "scale_factor": (1.0, 1.0),
+        "trans_mat": np.float32(np.diag([0.25, 0.25, 1])),
+        "affine_aug": False,
         "cam2img": _LENS,
         "lidar2img": _LENS @ _TO_CAMERA,
         "depth2img": (_LENS @ _TO_CAMERA)[:3, :3],

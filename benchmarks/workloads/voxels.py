@@ -11,6 +11,7 @@ from torch import Tensor, nn
 import visops
 
 from .. import scans
+from ..measure import on_threads
 from ..workload import NO_LAYOUT, Options, Peer, Trial, Workload, backward, both_directions, forward, on_the_reference
 
 _FRAME = 17_000
@@ -90,7 +91,9 @@ def _second(options: Options, package: str = "visops", count: int = _FRAME) -> T
         return spconv, other
 
     def in_order() -> Tensor:
-        output = _run(*theirs(), features, indices, batch)
+        # On several threads its sums race.
+        with on_threads(1):
+            output = _run(*theirs(), features, indices, batch)
         return output.features[(output.indices.long() @ torch.tensor([2**48, 2**32, 2**16, 1])).argsort()]
 
     peer = Peer("spconv", lambda: _run(*theirs(), features, indices, batch), "spconv", same_result=False)

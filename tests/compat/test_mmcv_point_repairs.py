@@ -100,6 +100,11 @@ def test_interpolation_differentiates_its_weights_and_the_search_nothing():
     assert not distances.requires_grad
 
 
+def test_three_nn_measures_all_columns():
+    target, source = torch.rand(1, 9, 4), torch.rand(1, 20, 4)
+    assert_close(ops.three_nn(target, source)[0], torch.cdist(target, source).topk(3, largest=False).values)
+
+
 def test_grouping_differentiates_with_counts_of_none():
     indices, features = torch.randint(6, (2, 3, 4)).int(), torch.randn(2, 5, 6)
     got = with_gradients(lambda each: ops.grouping_operation(each, indices, None, None), features)

@@ -122,7 +122,7 @@ def as_integers(op: str, name: str, value: Any) -> tuple[int, ...]:
 def as_floats(op: str, name: str, values: Any) -> tuple[float, ...]:
     if not _is_sequence(values):
         raise TypeError(f"{op}: {name} must be a sequence of numbers, got {values!r}")
-    return tuple([as_float(op, name, value) for value in values])
+    return tuple([float(value) if type(value) in (int, float) else as_float(op, name, value) for value in values])
 
 
 def from_array(value: Any) -> Any:

@@ -23,6 +23,7 @@ from ..._runtime.cpu.language import (
     lanes_of,
     load,
     minimum,
+    prefetch,
     scratch,
     splat,
     store,
@@ -132,6 +133,8 @@ def _spread(task: Task, output: View, grads: View, indices: View[int], weights: 
             run, places = minimum(_RUN, outputs - first), at(indices, cloud, first)
             copy_matrix(by_point, (1, width), at(grads, cloud, channel, first), grads.strides[1:], some, run)
             for i in range(run):
+                # Runs are too short for the processor to fetch the next by itself.
+                prefetch(at(grads, cloud, channel + i % width, first + _RUN + i // width * width))
                 values = load(by_point + i * width, lanes)
                 if weights is None:
                     to = sums + places[i] * width

@@ -40,8 +40,14 @@ def three_nn(target: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
     Returns:
         ``(B, n, 3)`` distances, which are not squared, and their int32 indices.
     """
-    batch, _, _ = check_cloud("three_nn", "target", target, "B", "n", 3)
-    check_cloud("three_nn", "source", source, batch, "m", 3)
+    check_cloud("three_nn", "target", target, "B", "n", 3)
+    return three_nearest(target, source)
+
+
+def three_nearest(target: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
+    """In any dimension."""
+    batch, _, dimensions = check_cloud("three_nn", "target", target, "B", "n", "D")
+    check_cloud("three_nn", "source", source, batch, "m", dimensions)
     squares, indices = op.knn(source, target, 3)
     return squares.sqrt().to(target.dtype), indices
 

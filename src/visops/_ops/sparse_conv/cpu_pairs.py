@@ -1,24 +1,38 @@
-"""Pairs from 64-bit keys that are sorted, so memory follows the sites and not the grid."""
+"""Pairs from 64-bit keys, hashed and sorted, so memory follows the sites and not the grid."""
 
 import itertools
 from typing import NamedTuple
 
 import torch
 
+from ..._engines.segments.cpu_keys import fetch_ahead, new_numbering, number_of
 from ..._runtime.cpu.language import (
     Pointer,
     Task,
     View,
     at,
+    cast,
     copy_run,
     fill,
     flag,
+    float64,
+    floor,
     inline,
     int32,
     int64,
+    iota,
     kernel,
+    load,
+    minimum,
+    one_register,
+    retyped,
     scratch,
     sort_by_key,
+    splat,
+    store,
+    store_where,
+    uint64,
+    where,
     workspace,
 )
 from ..._runtime.dispatch.schema import Call
@@ -27,6 +41,7 @@ from .checks import check_inside, check_sites
 from .geometry import NAME, centring, with_margins
 
 _THREAD_STEPS = 1 << 14
+_AHEAD = 16
 
 
 class _Axis(NamedTuple):
@@ -122,60 +137,101 @@ def _find_sites(
     axes: Pointer[_Axis],
     transposed: bool,
 ) -> None:
-    """List the output's key for every pair, and number the keys in sorted order."""
-    (most, columns), taps = sites.shape, pairs.shape[0]
-    keys, order = scratch(task, int64, most + taps), scratch(task, int64, most)
-    tap_of, input_of = scratch(task, int32, most + taps), scratch(task, int32, most)
+    """Each pair first names its output by the order in which that came. Only the distinct keys are then sorted."""
+    (most, columns), (taps, _, rows), lanes = sites.shape, pairs.shape, one_register(int32)
+    stride, planes = (rows + lanes.count - 1) & -lanes.count, 0
+    for column in range(columns):
+        planes += axes[column].size
+    reached, chosen = scratch(task, int32, planes * stride), scratch(task, int64, columns)
+    inputs, keys = scratch(task, int32, stride + lanes.count), scratch(task, int64, most + 1)
     for _ in task:
+        if not _reach_along_each_axis(reached, stride, indices, axes, transposed):
+            flag(task)
         listed = 0
-        for row in range(indices.shape[0]):
-            keys[listed], tap_of[listed], reached = 0, 0, 1
-            for column in range(columns):
-                if not 0 <= indices[row, column] < axes[column].side:
-                    flag(task)
-                    reached = 0
-                reached = _extend(
-                    keys + listed, tap_of + listed, reached, indices[row, column], axes[column], transposed
-                )
-            for pair in range(listed, listed + reached):
-                order[pair], input_of[pair] = pair, row
-            listed += reached
-        sort_by_key(task, order, keys, listed)
-        fill(at(counts), taps, 0)
-        site, last = -1, -1
-        for i in range(listed):
-            key, tap = keys[order[i]], tap_of[order[i]]
-            site, last, place = site + (key != last), key, counts[tap]
-            pairs[tap, 0, place], pairs[tap, 1, place], counts[tap] = input_of[order[i]], site, place + 1
-            # The entries before this one are spent.
-            order[site] = key
-        for row in range(site + 1):
-            key = order[row]
-            for column in range(columns - 1, -1, -1):
-                sites[row, column], key = key % axes[column].out_side, key // axes[column].out_side
-        fill(at(sites, site + 1), (most - site - 1) * columns, 0)
-        count[0] = site + 1
         for tap in range(taps):
+            _choose_planes(chosen, tap, stride, axes, columns)
+            found = 0
+            for row in range(0, rows, lanes.count):
+                signs = splat(lanes, 0)
+                for column in range(columns):
+                    signs = signs | load(reached + chosen[column] + row, lanes)
+                found += store_where(inputs + found, iota(lanes) + int32(row), signs >= 0)
+            fill(keys + listed, found, 0)
+            for column in range(columns):
+                plane, side = reached + chosen[column], axes[column].out_side
+                for i in range(found):
+                    keys[listed + i] = keys[listed + i] * side + plane[inputs[i]]
+            copy_run(at(pairs, tap, 0), inputs, found)
+            counts[tap], listed = found, listed + found
             _pad(pairs, counts, tap)
+        count[0] = _number_outputs(task, sites, pairs, counts, keys, listed, axes)
 
 
 @inline
-def _extend(keys: Pointer[int], taps: Pointer[int], count: int, place: int, axis: _Axis, transposed: bool) -> int:
-    """Replace the keys that an input reaches along the axes so far by those with one axis more, and count them."""
-    made = first_output = first_tap = 0
-    for tap in range(axis.size):
-        shift = tap * axis.dilation - axis.padding
-        output = place * axis.stride + shift if transposed else (place - shift) // axis.stride
-        if 0 <= output < axis.out_side and (transposed or output * axis.stride == place - shift):
-            if made == 0:
-                first_output, first_tap = output, tap
-            else:
-                for i in range(count):
-                    keys[made + i], taps[made + i] = keys[i] * axis.out_side + output, taps[i] * axis.size + tap
-            made += count
-    for i in range(count if made else 0):
-        keys[i], taps[i] = keys[i] * axis.out_side + first_output, taps[i] * axis.size + first_tap
-    return made
+def _reach_along_each_axis(
+    planes: Pointer[int], stride: int, indices: View[int], axes: Pointer[_Axis], transposed: bool
+) -> bool:
+    """Fill a plane for each step of the kernel along each axis with the place that each input reaches, or -1.
+
+    Return whether all inputs lie in the grid. float64 holds all these numbers exactly, and divides in vectors.
+    """
+    (rows, columns), lanes, all_inside = indices.shape, retyped(one_register(int32), float64), True
+    for column in range(columns):
+        axis = axes[column]
+        for row in range(rows):
+            is_inside = 0 <= indices[row, column] < axis.side
+            planes[row], all_inside = indices[row, column] if is_inside else -1, all_inside & is_inside
+        fill(planes + rows, stride - rows, -1)
+        for row in range(0, rows, lanes.count):
+            places = load(planes + row, lanes)
+            for step in range(axis.size):
+                shift = step * axis.dilation - axis.padding
+                outputs = places * axis.stride + shift if transposed else (places - shift) / axis.stride
+                exists = (places >= 0) & (outputs >= 0) & (outputs < axis.out_side) & (outputs == floor(outputs))
+                store(planes + step * stride + row, cast(where(exists, outputs, -1), int32))
+        planes += axis.size * stride
+    return all_inside
+
+
+@inline
+def _choose_planes(chosen: Pointer[int], tap: int, stride: int, axes: Pointer[_Axis], columns: int) -> None:
+    for column in range(columns - 1, -1, -1):
+        chosen[column], tap = tap % axes[column].size, tap // axes[column].size
+    first = 0
+    for column in range(columns):
+        chosen[column], first = (first + chosen[column]) * stride, first + axes[column].size
+
+
+@inline
+def _number_outputs(
+    task: Task,
+    sites: View[int],
+    pairs: View[int],
+    counts: View[int],
+    keys: Pointer[int],
+    listed: int,
+    axes: Pointer[_Axis],
+) -> int:
+    (most, columns), numbering, found = sites.shape, new_numbering(task, listed), 0
+    for pair in range(listed):
+        fetch_ahead(numbering, keys[minimum(pair + _AHEAD, listed - 1)])
+        keys[pair] = number_of(numbering, keys[pair], found, False)
+        found += keys[pair] == found
+    order, rows = scratch(task, int64, found), scratch(task, int32, found)
+    for number in range(found):
+        order[number] = number
+    sort_by_key(task, order, numbering.keys, found)
+    for row in range(found):
+        rows[order[row]], key = row, uint64(numbering.keys[order[row]])
+        for column in range(columns - 1, -1, -1):
+            side = uint64(axes[column].out_side)
+            sites[row, column], key = key % side, key // side
+    fill(at(sites, found), (most - found) * columns, 0)
+    for tap in range(pairs.shape[0]):
+        for pair in range(counts[tap]):
+            at(pairs, tap, 1)[pair] = rows[keys[pair]]
+        keys += counts[tap]
+    return found
 
 
 @inline

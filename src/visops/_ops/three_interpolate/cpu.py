@@ -10,14 +10,14 @@ from ..._runtime.cpu.language import (
     lanes_for,
     load,
     minimum,
-    scratch,
     splat,
     total,
+    zeros,
 )
 from ..._runtime.dispatch.schema import Call
 from .op import check_points
 
-_RUN = 32
+_RUN = 128
 
 
 def three_interpolate(call: Call) -> None:
@@ -32,25 +32,31 @@ def three_interpolate_backward(call: Call) -> None:
 
 def three_interpolate_backward_weight(call: Call) -> None:
     check_points("", call)
-    (batch, count, _), by_point = call.indices.shape, call.features.transpose(1, 2).contiguous()
-    _match(batch * -(-count // _RUN), call.output, call.grad_output, by_point, call.indices, lanes_for(by_point.dtype))
+    (batch, count, _), lanes = call.indices.shape, lanes_for(call.features.dtype)
+    _match(batch * -(-count // _RUN), call.output, call.grad_output, call.features, call.indices, lanes)
 
 
 @kernel
 def _match(task: Task, output: View, grads: View, features: View, indices: View[int], lanes: Lanes) -> None:
-    _, channels, count = grads.shape
-    runs, by_point = (count + _RUN - 1) // _RUN, scratch(task, lanes.dtype, _RUN * channels)
+    """Dot products along the channels, of which both sides are first transposed and filled up to whole vectors."""
+    (_, channels, count), sources = grads.shape, features.shape[2]
+    # An odd number of vectors keeps the rows from evicting each other.
+    runs, width, held = (count + _RUN - 1) // _RUN, (channels + lanes.count - 1) & -lanes.count | lanes.count, -1
+    table, by_point = zeros(task, lanes.dtype, sources * width), zeros(task, lanes.dtype, _RUN * width)
     for item in task:
         cloud, first = item // runs, item % runs * _RUN
+        if cloud != held:
+            copy_matrix(table, (1, width), at(features, cloud), features.strides[1:], channels, sources)
+            held = cloud
         run = minimum(_RUN, count - first)
-        copy_matrix(by_point, (1, channels), at(grads, cloud, 0, first), grads.strides[1:], channels, run)
+        copy_matrix(by_point, (1, width), at(grads, cloud, 0, first), grads.strides[1:], channels, run)
         for i in range(run):
-            for term in range(3):
-                source, sums = at(features, cloud, indices[cloud, first + i, term]), splat(lanes, 0)
-                for c in range(0, channels, lanes.count):
-                    sums = fma(
-                        load(by_point + i * channels + c, lanes, channels - c),
-                        load(source + c, lanes, channels - c),
-                        sums,
-                    )
-                output[cloud, first + i, term] = total(sums)
+            a, b, c = indices[cloud, first + i, 0], indices[cloud, first + i, 1], indices[cloud, first + i, 2]
+            sum_a = sum_b = sum_c = splat(lanes, 0)
+            for channel in range(0, width, lanes.count):
+                grad, column = load(by_point + i * width + channel, lanes), table + channel
+                sum_a = fma(grad, load(column + a * width, lanes), sum_a)
+                sum_b = fma(grad, load(column + b * width, lanes), sum_b)
+                sum_c = fma(grad, load(column + c * width, lanes), sum_c)
+            to = at(output, cloud, first + i)
+            to[0], to[1], to[2] = total(sum_a), total(sum_b), total(sum_c)

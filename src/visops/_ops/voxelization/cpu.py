@@ -1,5 +1,6 @@
-"""The cells in a vector pass, and then their numbers from an open-addressing table, whose size follows the points."""
+"""The cells in a vector pass, and then their numbers from a hash table, whose size follows the points."""
 
+from ..._engines.segments.cpu_keys import fetch_ahead, new_numbering, number_of
 from ..._runtime.cpu.language import (
     Lanes,
     Launch,
@@ -17,20 +18,19 @@ from ..._runtime.cpu.language import (
     int64,
     kernel,
     lanes_for,
+    lanes_of,
     load,
     minimum,
-    prefetch,
     scratch,
     store,
     where,
     zeros,
 )
 from ..._runtime.dispatch.schema import Call
+from ..._runtime.memory import sum_dtype
 from .grid import Grid, grid_of
 
 _RUN, _ITEM_POINTS = 256, 1 << 13
-# 2^64 over the golden ratio, which spreads neighbouring keys evenly.
-_SCRAMBLER = 0x9E3779B97F4A7C15 - 2**64
 
 
 def dynamic_voxelization(call: Call) -> Launch:
@@ -41,11 +41,12 @@ def dynamic_voxelization(call: Call) -> Launch:
 def hard_voxelization(call: Call) -> Launch:
     grid, lanes = grid_of(call.voxel_size, call.coors_range), lanes_for(call.points.dtype)
     outputs = call.slots, call.coors, call.num_points, call.count.view(1)
-    return _number(1, *outputs, call.points, grid, call.max_points, (4 * len(call.coors)).bit_length(), lanes)
+    return _number(1, *outputs, call.points, grid, call.max_points, lanes)
 
 
 def fill_voxels(call: Call) -> Launch:
-    return _place(-(-len(call.points) // _ITEM_POINTS), clear(call.output).flatten(0, 1), call.points, call.slots)
+    rows, lanes = clear(call.output).flatten(0, 1), lanes_of(sum_dtype(call.points.dtype), 4)
+    return _place(-(-len(call.points) // _ITEM_POINTS), rows, call.points.contiguous(), call.slots, lanes)
 
 
 @kernel
@@ -67,49 +68,41 @@ def _number(
     points: View,
     grid: Grid,
     max_points: int,
-    bits: int,
     lanes: Lanes,
 ) -> None:
-    most, (width, height, _), last = coors.shape[0], grid.sides, (1 << bits) - 1
+    most, (width, height, _) = coors.shape[0], grid.sides
     planes, cells = zeros(task, lanes.dtype, 3 * _RUN), scratch(task, int32, 3 * _RUN)
-    # The table holds a voxel's number plus one, or 0.
-    table, keys, run_keys = zeros(task, int32, last + 1), scratch(task, int64, most + 1), scratch(task, int64, _RUN)
+    numbering, keys, slot_of, size_of = new_numbering(task, most), scratch(task, int64, _RUN), at(slots), at(sizes)
     for _ in task:
         voxels = 0
-        fill(at(sizes), most, 0)
+        fill(size_of, most, 0)
         for first in range(0, points.shape[0], _RUN):
             run = _find_cells(cells, planes, points, first, grid, lanes)
             for i in range(run):
-                run_keys[i] = (cells[2 * _RUN + i] * height + cells[_RUN + i]) * width + cells[i]
-                prefetch(table + (run_keys[i] * _SCRAMBLER >> 64 - bits & last))
+                keys[i] = (cells[2 * _RUN + i] * height + cells[_RUN + i]) * width + cells[i]
+                fetch_ahead(numbering, keys[i])
             for i in range(run):
-                slots[first + i], key = -1, run_keys[i]
-                if key < 0:
-                    continue
-                # With the key in entry 0, an empty place ends the search as a match does, in one branch.
-                keys[0], place = key, key * _SCRAMBLER >> 64 - bits & last
-                while keys[table[place]] != key:
-                    place = place + 1 & last
-                if table[place] == 0 and voxels < most:
-                    _write_cell(at(coors, voxels), cells + i)
-                    voxels += 1
-                    table[place], keys[voxels] = voxels, key
-                voxel = table[place] - 1
-                if voxel >= 0 and sizes[voxel] < max_points:
-                    slots[first + i] = voxel * max_points + sizes[voxel]
-                    sizes[voxel] += 1
+                voxel = number_of(numbering, keys[i], voxels, voxels == most) if keys[i] >= 0 else -1
+                if voxel >= 0 and size_of[voxel] < max_points:
+                    # Writing the cell each time costs less than asking whether the voxel is new.
+                    _write_cell(at(coors) + 3 * voxel, cells + i)
+                    slot_of[first + i], voxels = voxel * max_points + size_of[voxel], voxels + (voxel == voxels)
+                    size_of[voxel] += 1
+                else:
+                    slot_of[first + i] = -1
         fill(at(coors, voxels), 3 * (most - voxels), 0)
         count[0] = voxels
 
 
 @kernel
-def _place(task: Task, rows: View, points: View, slots: View[int]) -> None:
+def _place(task: Task, rows: View, points: View, slots: View[int], lanes: Lanes) -> None:
+    columns = rows.shape[1]
     for item in task:
         for point in range(item * _ITEM_POINTS, minimum((item + 1) * _ITEM_POINTS, points.shape[0])):
-            slot = slots[point]
-            if 0 <= slot < rows.shape[0]:
-                for column in range(rows.shape[1]):
-                    at(rows, slot)[column] = points[point, column]
+            if 0 <= slots[point] < rows.shape[0]:
+                for column in range(0, columns, lanes.count):
+                    values = load(at(points, point) + column, lanes, columns - column)
+                    store(at(rows, slots[point]) + column, values, columns - column)
 
 
 @inline

@@ -23,6 +23,7 @@ from ...._runtime.cpu.language import (
     maximum,
     minimum,
     noinline,
+    prefetch,
     scratch,
     smallest,
     splat,
@@ -31,6 +32,8 @@ from ...._runtime.cpu.language import (
 )
 
 _MOST_AXES = 8
+# A sorted run's points lie all over the cloud's memory.
+AHEAD = 32
 # A cell may hold this many points in any order.
 _FEW = 16
 _MOST_BITS = 16
@@ -85,6 +88,7 @@ def sort_by_place(
         run = order + first
         for i in range((size + lanes.count - 1) & -lanes.count):
             point = points + run[minimum(i, size - 1)] * dimensions
+            prefetch(points + order[minimum(first + i + AHEAD, count - 1)] * dimensions)
             for axis in range(axes):
                 sorter.planes[axis * sorter.stride + i] = point[axis]
         cells = _lay_grid(sorter, size, axes, lanes)

@@ -28,6 +28,8 @@ from ...._runtime.cpu.language import (
     largest,
     load,
     maximum,
+    minimum,
+    prefetch,
     retyped,
     smallest,
     splat,
@@ -35,7 +37,7 @@ from ...._runtime.cpu.language import (
     workspace,
 )
 from ...._runtime.memory import TensorSpec, widened
-from .ordering import new_sorter, sort_by_place
+from .ordering import AHEAD, new_sorter, sort_by_place
 
 WIDTH = 16
 # The index of a leaf's spare lanes. Those, and points that are not finite, lie at NaN.
@@ -224,6 +226,7 @@ def _fill_leaves(tree: Tree, placed: int, points: Pointer, dimensions: int) -> N
         lane = leaf_of(tree, i // WIDTH) + i % WIDTH
         if i < placed:
             point = points + tree.indices[i] * dimensions
+            prefetch(points + tree.indices[minimum(i + AHEAD, placed - 1)] * dimensions)
             for axis in range(tree.axes):
                 lane[axis * WIDTH] = point[axis] if axis < dimensions else 0
         else:
