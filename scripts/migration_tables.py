@@ -1,7 +1,6 @@
 """Write the generated tables of docs/migration.md: python -m scripts.migration_tables"""
 
 import json
-import re
 import textwrap
 from collections import defaultdict
 from pathlib import Path
@@ -27,8 +26,7 @@ def survey(toolbox):
     failed = defaultdict(list)
     for folder, result in results.items():
         if failure := result["failure"]:
-            missing = re.match(r"NotImplementedError: mmcv\._ext\.(\w+)", failure)
-            cause = f"visops lacks `{missing[1]}`" if missing else "`` " + failure.replace("|", "\\|") + " ``"
+            cause = "`` " + failure.replace("|", "\\|") + " ``"
             failed[cause].append(f"`{folder}/{result['config']}`")
     running = sum(result["failure"] is None for result in results.values())
     rows = [f"| {', '.join(configs)} | {cause} |" for cause, configs in failed.items()]
@@ -40,7 +38,7 @@ def survey(toolbox):
 def write(page=PAGE):
     rewrite(page, "entry points", entry_points())
     rewrite(page, "repairs", repairs())
-    for toolbox in ("mmdet", "mmrotate"):
+    for toolbox in ("mmdet", "mmrotate", "mmdet3d"):
         rewrite(page, f"{toolbox} survey", survey(toolbox))
 
 

@@ -8,7 +8,7 @@ from ..tiers import slow
 pytestmark = slow
 
 _STEP = """
-    import collections, pathlib, torch
+    import collections, json, pathlib, torch
     from mmengine import Config
     from mmengine.model import revert_sync_batchnorm
     from mmengine.registry import MODELS, init_default_scope
@@ -23,6 +23,19 @@ _STEP = """
         for name in names:
             function = getattr(mmcv._ext, name)
             setattr(mmcv._ext, name, lambda *a, name=name, f=function, **k: (calls.update([name]), f(*a, **k))[1])
+
+
+    def count_operators():
+        from visops._runtime.dispatch.implementations import Implementations
+
+        find = Implementations.on
+        Implementations.on = lambda op, device: (calls.update([op.schema.name]), find(op, device))[1]
+
+
+    def covers_every_folder(script):
+        surveyed = {name: result["config"] for name, result in json.loads(script.RESULTS.read_text()).items()}
+        folders = script.survey.model_folders(script.CONFIGS)
+        return surveyed == {name: script.choose(folder).name for name, folder in folders.items()}
 
 
     def train_a_step(toolbox, path, make_sample):
@@ -86,12 +99,9 @@ _TEXT = """
     print(*sorted(calls.elements()))
 """
 _ROTATED = """
-    import json
     from scripts import survey_mmrotate, tiny_rotated_detector as detector
-    from visops._runtime.dispatch.implementations import Implementations
 
-    find = Implementations.on
-    Implementations.on = lambda op, device: (calls.update([op.schema.name]), find(op, device))[1]
+    count_operators()
     count("active_rotated_filter_backward", "chamfer_distance_forward")
     for path, wanted in {
         "rotated_retinanet/rotated-retinanet-rbox-le90_r50_fpn_1x_dota.py": "box_iou_rotated nms_rotated",
@@ -113,10 +123,32 @@ _ROTATED = """
         torch.optim.SGD(model.parameters(), lr=0.1).step()
         assert loss.isfinite() and all(weight.isfinite().all() for weight in model.parameters()), path
         assert not torch.equal(deepest, before) and calls.keys() >= set(wanted.split()), (path, calls)
+    print(covers_every_folder(survey_mmrotate))
+"""
+_LIDAR = """
+    from scripts import survey_mmdet3d, tiny_lidar_detector as detector
 
-    folders = [path for path in detector.CONFIGS.iterdir() if path.name not in survey_mmrotate.survey.NOT_MODELS]
-    surveyed = {name: result["config"] for name, result in json.loads(survey_mmrotate.RESULTS.read_text()).items()}
-    print(surveyed == {folder.name: survey_mmrotate.choose(folder).name for folder in folders})
+    count_operators()
+    for path, wanted in {
+        "pointpillars/pointpillars_hv_secfpn_8xb6-160e_kitti-3d-car.py": "hard_voxelization nms_rotated",
+        "second/second_hv_secfpn_8xb6-80e_kitti-3d-car.py": "sparse_conv sparse_conv_backward_weight",
+        "votenet/votenet_8xb16_sunrgbd-3d.py":
+            "furthest_point_sample ball_query group_around knn three_interpolate_backward points_in_boxes_all",
+        "parta2/parta2_hv_secfpn_8xb2-cyclic-80e_kitti-3d-car.py": "roiaware_pool3d_backward sparse_max_pool_backward",
+        "pv_rcnn/pv_rcnn_8xb2-80e_kitti-3d-3class.py": "stack_ball_query stack_group_points_backward",
+    }.items():
+        calls.clear()
+        config = detector.load(path)
+        model = detector.build(config)
+        boxes = tiny_detector.predict(model, detector.batch(config, False))[0].pred_instances_3d.bboxes_3d.tensor
+        assert boxes.isfinite().all(), path
+        loss = tiny_detector.backpropagate(model, detector.batch(config, True))
+        first = next(model.parameters())
+        before = first.detach().clone()
+        torch.optim.SGD(model.parameters(), lr=0.01).step()
+        assert loss.isfinite() and all(weight.isfinite().all() for weight in model.parameters()), path
+        assert not torch.equal(first, before) and calls.keys() >= set(wanted.split()), (path, calls)
+    print(covers_every_folder(survey_mmdet3d))
 """
 
 
@@ -141,3 +173,8 @@ def test_panet_and_psenet_train_and_find_a_word(run_with):
 
 def test_mmrotate_trains_and_predicts_and_its_survey_covers_every_folder(run_with):
     assert run_with(_ROTATED, "mmrotate==1.0.0rc1", "e2cnn") == ["True"]
+
+
+def test_mmdetection3d_trains_and_predicts_and_its_survey_covers_every_folder(run_with):
+    datasets = "nuscenes-devkit", "lyft-dataset-sdk", "pyquaternion", "cachetools", "descartes", "fire", "plotly"
+    assert run_with(_LIDAR, "mmdet3d==1.4.0", "trimesh", "plyfile", *datasets) == ["True"]

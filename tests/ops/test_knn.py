@@ -30,7 +30,7 @@ def test_awkward_clouds_and_their_ties(kind, k, backend, device):
 def test_any_small_dimension_and_many_neighbours(dimensions, k, backend, device):
     points, centres = torch.rand(200, dimensions).double(), torch.rand(3, dimensions).double()
     got = visops.knn(k, points[None].to(device), centres[None].to(device))[0].T.cpu()
-    np.testing.assert_array_equal(got, cKDTree(points).query(centres, k)[1])
+    np.testing.assert_array_equal(got, cKDTree(points).query(centres, k)[1].reshape(3, k))
 
 
 @full

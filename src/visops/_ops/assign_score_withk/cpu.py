@@ -25,7 +25,7 @@ from .op import check_centres
 
 _ITEM_CENTRES = 8
 # Each takes the whole incoming gradient, so they are few.
-_ITEM_KERNELS = 4
+_ITEM_KERNELS = 8
 
 
 def assign_score_withk(call: Call) -> None:
@@ -40,7 +40,7 @@ def assign_score_withk_backward(call: Call) -> None:
         summing_into(call.grad_point_features) as points,
         summing_into(call.grad_center_features) as centres,
     ):
-        gradients = clear(scores), clear(points), clear(centres)
+        gradients = scores, clear(points), clear(centres)
         _differentiate(batch * -(-kernels // _ITEM_KERNELS), *gradients, call.grad_output, *inputs, _lanes(call))
 
 
@@ -51,8 +51,8 @@ def _inputs(call: Call) -> tuple[torch.Tensor, ...]:
 
 
 def _lanes(call: Call) -> Lanes:
-    """Several registers hide the latency of a sum."""
-    return lanes_for(call.point_features.dtype, 4 if call.point_features.shape[3] > 32 else 2)
+    """Two registers hide the latency of a sum."""
+    return lanes_for(call.point_features.dtype, 2)
 
 
 @kernel
@@ -101,20 +101,16 @@ def _differentiate(
         for row in range(rows if neighbours else 0):
             centre, steps = indices[cloud, row, 0], (grads.strides[1], grads.strides[3])
             copy_matrix(tile, (1, channels), at(grads, cloud, 0, row), steps, channels, neighbours)
-            for m in range(first, minimum(first + _ITEM_KERNELS, kernels)):
-                middle, to_middle = at(centres, cloud, centre, m), at(grad_centres, cloud, centre, m)
-                for c in range(0, channels, lanes.count):
-                    left = channels - c
-                    subtracted, sums = load(middle + c, lanes, left), load(to_middle + c, lanes, left)
-                    for k in range(neighbours):
-                        index, score, slope = indices[cloud, row, k], scores[cloud, row, k, m], lanes.dtype(0)
-                        if 0 <= index < count:
-                            grad, to_own = (
-                                load(tile + k * channels + c, lanes, left),
-                                at(grad_points, cloud, index, m, c),
-                            )
-                            store(to_own, fma(grad, score, load(to_own, lanes, left)), left)
-                            sums = fma(grad, -score, sums)
-                            slope = total(grad * (load(at(points, cloud, index, m, c), lanes, left) - subtracted))
-                        grad_scores[cloud, row, k, m] += slope
-                    store(to_middle + c, sums, left)
+            for neighbour in range(neighbours):
+                index = indices[cloud, row, neighbour]
+                for m in range(first, minimum(first + _ITEM_KERNELS, kernels)):
+                    sums, score = splat(lanes, 0), scores[cloud, row, neighbour, m]
+                    own, middle = at(points, cloud, index, m), at(centres, cloud, centre, m)
+                    to_own, to_middle = at(grad_points, cloud, index, m), at(grad_centres, cloud, centre, m)
+                    for c in range(0, channels if 0 <= index < count else 0, lanes.count):
+                        left = channels - c
+                        grad = load(tile + neighbour * channels + c, lanes, left)
+                        sums = fma(grad, load(own + c, lanes, left) - load(middle + c, lanes, left), sums)
+                        store(to_own + c, fma(grad, score, load(to_own + c, lanes, left)), left)
+                        store(to_middle + c, fma(grad, -score, load(to_middle + c, lanes, left)), left)
+                    grad_scores[cloud, row, neighbour, m] = total(sums)
