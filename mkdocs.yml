@@ -28,6 +28,8 @@ nav:
       - Attention: [operators/deformable-attention.md, operators/psa-mask.md]
       - Boxes: [operators/nms.md, operators/bbox-overlaps.md]
       - Rotated: [operators/rotated-boxes.md, operators/rotated-roi.md, operators/polygons.md]
+      - Points: [operators/point-search.md, operators/point-features.md, operators/points-in-boxes.md]
+      - Voxels: [operators/voxels.md, operators/sparse-convolution.md]
       - Losses: [operators/focal-loss.md]
       - Normalisation: [operators/sync-batch-norm.md]
       - Motion: [operators/correlation.md, operators/tin-shift.md]

@@ -5,7 +5,7 @@ from statistics import median
 
 from .report import Record, number, table, with_spread
 from .results import Results
-from .sections import growth, models, operators, parts, startup, sweep
+from .sections import clouds, growth, models, operators, parts, startup, sweep
 
 # The sweep's calls that are shorter than this are mostly Python.
 _SHORT_MS = 0.1
@@ -17,6 +17,7 @@ def tables(results: Results) -> dict[str, str]:
         "summary": f"{_summary(records['operators'])}\n\n{_machines(results)}",
         "models": table(models.HEADER, [row for record in records["models"] for row in models.rows(record)]),
         "missed": table(["Workload", "Layout", "Measured", "Target", "Over the floor"], _missed(records)),
+        "clouds": table(clouds.HEADER, [row for record in records["clouds"] for row in clouds.rows(record)]),
         "sweep": _sweep(records["sweep"]),
         "startup": _startup(records["startup"]),
         "parts": _parts(records["parts"]),
@@ -30,9 +31,13 @@ def _machines(results: Results) -> str:
 
 
 def headline(results: Results) -> str:
+    """Each operator's first headline workload."""
+    firsts: dict[str, tuple[str, str, list[Record]]] = {}
+    for entry in headlines(results["operators"]["records"]):
+        firsts.setdefault(entry[0].split(",")[0], entry)
     rows = [
         [name, peer, *[_in_each_layout(layouts, ratio) for ratio in _ratios(peer, layouts)]]
-        for name, peer, layouts in headlines(results["operators"]["records"])
+        for name, peer, layouts in firsts.values()
     ]
     return table(["Workload", "Best peer", "Times as fast", "Times torchvision"], rows)
 

@@ -41,6 +41,7 @@ def page(tmp_path):
         ("operators", []),
         ("one_thread", []),
         ("growth", []),
+        ("clouds", []),
         ("startup", ["tin_shift, 8x8"]),
         ("sweep", ["nms: 100 scattered"]),
         ("models", []),

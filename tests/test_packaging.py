@@ -1,6 +1,7 @@
 """The built wheel is pure Python and works away from the checkout."""
 
 import os
+import re
 import sysconfig
 import venv
 import zipfile
@@ -33,6 +34,7 @@ def test_the_wheel_is_pure_and_complete(wheel):
     assert wheel.name.endswith("-py3-none-any.whl")
     assert sources | {"visops/py.typed"} <= set(names)
     assert not [name for name in names if name.endswith((".so", ".pyd", ".pyc"))]
+    assert "# visops" in metadata and not re.search(r"\]\((?!https?:|#)", metadata)
     assert "License-Expression: Apache-2.0" in metadata
     assert sorted(requirement.partition(">")[0] for requirement in required) == ["numba", "torch"]
 

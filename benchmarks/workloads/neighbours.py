@@ -97,9 +97,9 @@ def _chamfer_backward(options: Options) -> Trial:
 
 
 WORKLOADS = [
-    Workload("furthest_point_sample, 40,000 to 2048", _sampling, {"cpu": 2, "cuda": 4}),
+    Workload("furthest_point_sample, 40,000 to 2048", _sampling, {"cpu": 2, "cuda": 4}, headline=True),
     Workload("PointsSampler, F-FPS, 4096x64 to 512", _sampling_by_features),
-    Workload("ball_query, 2048 in 40,000", _balls, {"cpu": 8, "cuda": 4}),
+    Workload("ball_query, 2048 in 40,000", _balls, {"cpu": 8, "cuda": 4}, headline=True),
     Workload("knn, 32 for 1024 in 4096", partial(_nearest, k=32, count=4096, centres=1024), {"cpu": 2, "cuda": 4}),
     Workload("three_nn, 16,384 in 4096", partial(_nearest, k=3, count=4096, centres=16_384), {"cpu": 3, "cuda": 4}),
     Workload("chamfer_distance, 8 pairs of 4096", _chamfer, {"cpu": 10, "cuda": 4}),

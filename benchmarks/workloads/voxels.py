@@ -127,7 +127,7 @@ WORKLOADS = [
     Workload("voxelization, PointPillars", partial(_hard, settings=_PILLARS), {"cpu": 3}),
     Workload("voxelization, SECOND", partial(_hard, settings=_SECOND), {"cpu": 3}),
     *both_directions("dynamic_scatter, 17,000x64", _scattering, "plain PyTorch"),
-    Workload("SECOND's twelve sparse layers", _second, {"cpu": 6}),
+    Workload("SECOND's twelve sparse layers", _second, {"cpu": 6}, headline=True),
     Workload(
         "SECOND's twelve sparse layers, from mmcv.ops", partial(_second, package="mmcv.ops"), {"cpu": 6}, needs="mmcv"
     ),

@@ -8,6 +8,7 @@ import pytest
 
 from ..processes import python, script
 from ..tiers import slow
+from .entry_points import EXTENSION
 from .recipes import assert_runs_on_visops
 
 pytestmark = slow
@@ -38,6 +39,13 @@ def test_a_release_with_names_of_its_own_imports(version, release):
 def test_a_release_is_repaired(version, release):
     assert script("import mmcv; print(mmcv.__version__)", PYTHONPATH=release(version)).split()[-1] == version
     assert " passed" in python(*REPAIRS, POINT_REPAIRS, "-k", "not triton", PYTHONPATH=release(version))
+
+
+@pytest.mark.parametrize("version", ["1.7.2", "2.0.1", "2.2.0"])
+def test_every_function_that_a_release_calls_exists(version, release):
+    sources = (file.read_text(encoding="utf-8") for file in release(version).rglob("*.py"))
+    called = {name for source in sources for name in re.findall(r"ext_module\.(\w+)", source)}
+    assert len(called) > 90 and called <= EXTENSION.keys()
 
 
 @pytest.mark.parametrize("package", ["annotator.uniformer.mmcv", "vendor.cv"])

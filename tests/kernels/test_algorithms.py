@@ -8,6 +8,7 @@ from visops._runtime.cpu import target
 from visops._runtime.cpu.language import (
     BLOCK_ROWS,
     add_dot_products,
+    add_listed_products,
     at,
     copy_matrix,
     descending_key,
@@ -41,6 +42,26 @@ def _product(task, output, left, right, adds):
     pack_panels(panels, depth, at(right, 1), right.strides, 1, depth - 1, columns)
     matmul(sums, at(left), left.strides, panels, rows, depth, width, adds)
     copy_matrix(at(output), output.strides, sums, (width, 1), rows, columns)
+
+
+@kernel
+def _listed_products(task, sums, left, right, pairs, count):
+    (depth, columns), width = right.shape, sums.shape[1]
+    panels = scratch(task, sums.dtype, depth * width)
+    pack_panels(panels, depth, at(right), right.strides, 0, depth, columns)
+    add_listed_products(at(sums), at(left), panels, (at(pairs, 0), at(pairs, 1)), count, depth, width)
+
+
+@each_float
+def test_listed_products(dtype):
+    step, count = target.REGISTER_BYTES // dtype.itemsize, BLOCK_ROWS + 2
+    for width in range(step, 8 * step, step):
+        left, right, sums = (_whole_numbers(*shape, dtype=dtype) for shape in ((5, 7), (7, width), (10, width)))
+        pairs = torch.stack([torch.randint(5, (2 * BLOCK_ROWS,)), torch.randint(9, (2 * BLOCK_ROWS,))]).int()
+        pairs[1, count:] = 9
+        want = sums.index_add(0, pairs[1, :count], left[pairs[0, :count]] @ right)
+        _listed_products(1, sums, left, right, pairs, count)
+        assert torch.equal(sums[:9], want[:9])
 
 
 @each_float

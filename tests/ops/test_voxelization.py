@@ -1,5 +1,6 @@
 """Voxelization and dynamic_scatter."""
 
+import re
 from math import inf, nan
 
 import numpy as np
@@ -9,6 +10,8 @@ import torch
 import visops
 
 from ..contract import clouds
+from ..processes import python
+from ..tiers import slow
 
 _SIZE, _RANGE = (0.05, 0.05, 0.1), (0, -40, -3, 70.4, 40, 1)
 
@@ -78,3 +81,11 @@ def test_means_of_many_points_against_numpy():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@slow
+def test_the_example_covers_its_cloud_with_samples_and_voxels(tmp_path):
+    printed = python("examples/point_cloud.py", "--output", tmp_path / "cloud.png")
+    points, voxels, gap = map(float, re.search(r"(\d+) points fill (\d+) voxels, .* ([\d.]+) m", printed).groups())
+    assert points > 100_000 and 2000 < voxels < 20_000 and 0.03 < gap < 0.1
+    assert (tmp_path / "cloud.png").stat().st_size > 100_000

@@ -90,8 +90,8 @@ def _query_in_each_lane(
 
 @triton.jit
 def _inserted(held: tl.tuple, holders: tl.tuple, square: tl.tensor, point: tl.tensor) -> tl.tuple:
-    squares = (tl.where(square < held[0], square, held[0]),)
-    indices = (tl.where(square < held[0], point, holders[0]),)
+    squares: tl.tuple = (tl.where(square < held[0], square, held[0]),)
+    indices: tl.tuple = (tl.where(square < held[0], point, holders[0]),)
     for slot in tl.static_range(1, len(held)):
         passes, moves = square < held[slot - 1], square < held[slot]
         squares += (tl.where(passes, held[slot - 1], tl.where(moves, square, held[slot])),)

@@ -31,5 +31,5 @@ def assign_score_withk(
 
 def examples(features: Tensor) -> Iterator[partial[Any]]:
     shapes = (2, 9, 5, 4), (2, 30, 4, 20), (2, 30, 4, 20)
-    floats = (torch.randn(shape).to(features.dtype).requires_grad_() for shape in shapes)
-    yield partial(assign_score_withk, *floats, torch.randint(30, (2, 9, 5)))
+    scores, points, centres = (torch.randn(shape).to(features.dtype).requires_grad_() for shape in shapes)
+    yield partial(assign_score_withk, scores, points, centres, torch.randint(30, (2, 9, 5)))

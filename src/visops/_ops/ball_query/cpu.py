@@ -157,5 +157,5 @@ def _sort(hits: Pointer[int], ranked: Pointer[int], count: int, lanes: Lanes) ->
         for i in range(count):
             ranks = where(some > hits[i], ranks + 1, ranks)
         for lane in range(minimum(WIDTH, count - first)):
-            ranked[ranks[lane]] = hits[first + lane]
+            ranked[int32(ranks[lane])] = hits[first + lane]
     copy_run(hits, ranked, count)

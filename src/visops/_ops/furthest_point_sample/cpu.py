@@ -180,7 +180,7 @@ def _summarise(nodes: _Furthest, node: int, members: _Furthest, block: int, lane
 @inline
 def _keep_best(nodes: _Furthest, node: int, reach: Vector, ranks: Vector) -> None:
     furthest = largest(reach)
-    nodes.reach[node], nodes.ranks[node] = furthest, smallest(where(reach == furthest, ranks, NOBODY))
+    nodes.reach[node], nodes.ranks[node] = furthest, int32(smallest(where(reach == furthest, ranks, NOBODY)))
 
 
 @inline

@@ -67,9 +67,14 @@ def roiaware_pool3d_backward(call: Call) -> None:
 
 def _scene_of(call: Call) -> _Scene:
     real = geometry_dtype(call.pts, call.rois)
-    tensors = planar(call.pts[None], real), frames_of(call.rois, real).contiguous(), call.rois[:, 2].to(real)
-    planes, frames, bottoms = map(as_view, tensors)
-    return _Scene(planes, frames, bottoms, tuple(call.out_size), call.max_pts_per_voxel - 1, lanes_of(real, LANES))
+    return _Scene(
+        as_view(planar(call.pts[None], real)),
+        as_view(frames_of(call.rois, real).contiguous()),
+        as_view(call.rois[:, 2].to(real)),
+        tuple(call.out_size),
+        call.max_pts_per_voxel - 1,
+        lanes_of(real, LANES),
+    )
 
 
 @kernel

@@ -15,7 +15,7 @@ __all__ = ["SparseConvTensor", "SparseModule", "SparseSequential", "scatter_nd"]
 class SparseConv3d(SparseConvolution):
     """A convolution of a `SparseConvTensor`, at every site whose window holds an input, in lexicographic order.
 
-    The weight is ``(*kernel_size, in_channels, out_channels)``.
+    It takes ``(N, in_channels)`` features, and its weight is ``(*kernel_size, in_channels, out_channels)``.
 
     Args:
         in_channels: Of the input's features.

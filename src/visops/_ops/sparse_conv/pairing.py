@@ -18,7 +18,8 @@ def find_pairs(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The output's sites, the pairs and their counts. On a GPU it waits once, for the number of new sites."""
     if subm:
-        return indices, *op.sparse_conv_neighbours(indices, batch_size, shape, window.kernel_size, window.dilation)
+        pairs, pair_count = op.sparse_conv_neighbours(indices, batch_size, shape, window.kernel_size, window.dilation)
+        return indices, pairs, pair_count
     sites, pairs, pair_count, count = op.sparse_conv_sites(indices, batch_size, shape, out_shape, *window, transposed)
     return trim(NAME, count, sites)[0], pairs, pair_count
 

@@ -74,7 +74,8 @@ def densified(sparse: Any, channels_first: bool = True) -> Tensor:
         return scatter_nd(sparse.indices, sparse.features, [batch, *shape, channels])
     item, *place = _columns(_NAME, sparse.indices, [batch, *shape])
     output = _zeros([batch, channels, *shape], sparse.features)
-    output[(item, slice(None), *place)] = sparse.features
+    sites: tuple[Any, ...] = (item, slice(None), *place)
+    output[sites] = sparse.features
     return output
 
 
@@ -82,8 +83,8 @@ def scatter_nd(indices: Tensor, updates: Tensor, shape: Sequence[int]) -> Tensor
     """Zeros of a shape, with some entries or slices set.
 
     Args:
-        indices: ``(..., K)`` distinct places in the first ``K`` dimensions.
-        updates: ``(..., *shape[K:])``.
+        indices: ``(N, K)`` distinct places in the first ``K`` dimensions. ``N`` may be several dimensions.
+        updates: ``(N, *shape[K:])``.
         shape: The result's.
     """
     check_tensor("scatter_nd", "indices", indices)

@@ -61,7 +61,7 @@ class _Best(NamedTuple):
 
     squares: Pointer
     indices: Pointer[int]
-    count: int
+    k: int
 
 
 class _Path(NamedTuple):
@@ -121,14 +121,14 @@ def _walk(tree: Tree, packet: Pointer, bounds: Pointer, best: _Best, path: _Path
         lane = trailing_zeros(mask_bits(gaps == gap))
         store(path.gaps + level * WIDTH, where(_only(lane, lanes), math.inf, gaps))
         node = path.groups[level] * WIDTH + lane
-        if not mask_bits(_beats(_gaps_of_lanes(tree, node, packet, lanes), tree.lowest[node], best, best.count - 1)):
+        if not mask_bits(_beats(_gaps_of_lanes(tree, node, packet, lanes), tree.lowest[node], best, best.k - 1)):
             continue
         if node >= tree.inner:
             level += 1
             _enter(tree, path, level, node - tree.inner, bounds, lanes)
         else:
             _visit(tree, node, packet, best, lanes)
-            reach = largest(load(best.squares + (best.count - 1) * WIDTH, lanes))
+            reach = largest(load(best.squares + (best.k - 1) * WIDTH, lanes))
 
 
 @inline
@@ -163,7 +163,7 @@ def _visit(tree: Tree, node: int, packet: Pointer, best: _Best, lanes: Lanes) ->
     leaf = leaf_of(tree, node)
     for lane in range(WIDTH):
         squares, index = distances_to(packet, leaf + lane, WIDTH, tree.axes, lanes), tree.indices[node * WIDTH + lane]
-        slot = best.count - 1
+        slot = best.k - 1
         moves = _beats(squares, index, best, slot)
         if not mask_bits(moves):
             continue

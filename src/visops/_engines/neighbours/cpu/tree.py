@@ -86,7 +86,7 @@ def plant(points: Tensor, dtype: torch.dtype, starts: Tensor | None = None) -> F
         TensorSpec((groups, axes, 2, WIDTH), dtype),
         TensorSpec((groups, WIDTH), torch.int32),
     )
-    return Forest(*map(as_view, (widened(points, dtype), starts, *map(workspace, parts))))
+    return Forest(as_view(widened(points, dtype)), as_view(starts), *[as_view(workspace(part)) for part in parts])
 
 
 def grow(forests: list[Forest], dtype: torch.dtype, most_unsorted: int) -> None:
@@ -250,4 +250,4 @@ def _fill_boxes(tree: Tree, lanes: Lanes) -> None:
         tree.lowest[node] = NOBODY
         if is_leaf or group >= 0:
             members = indices_at(tree.indices, node, lanes) if is_leaf else indices_at(tree.lowest, group, lanes)
-            tree.lowest[node] = smallest(members)
+            tree.lowest[node] = int32(smallest(members))
