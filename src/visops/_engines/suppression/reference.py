@@ -17,7 +17,7 @@ def suppress(
     max_num: int = -1,
 ) -> Tensor:
     """The kept boxes' indices. ``removes(box, others)`` says which of the others a kept box suppresses."""
-    boxes, scores = widened(boxes), widened(scores)
+    boxes, scores = on_host(boxes), on_host(scores)
     labels = torch.zeros_like(scores) if labels is None else labels.cpu()
     waiting = scores.argsort(descending=True, stable=True)
     if score_threshold > 0:
@@ -30,5 +30,5 @@ def suppress(
     return torch.tensor(kept, dtype=torch.int64, device="cpu")
 
 
-def widened(tensor: Tensor) -> Tensor:
+def on_host(tensor: Tensor) -> Tensor:
     return tensor.to("cpu", sum_dtype(tensor.dtype))

@@ -5,19 +5,9 @@ from typing import NamedTuple
 
 import torch
 
-from ..._engines.suppression.cpu.boxes import (
-    FIELDS,
-    Box,
-    Table,
-    clear_rows,
-    get_row,
-    iou,
-    new_table,
-    read_box,
-    set_row,
-    whole_vectors,
-)
-from ..._engines.suppression.cpu.classes import NO_LABELS, class_size, sort_by_class, suppress_classes, widened
+from ..._engines.polygons.cpu.tables import Table, new_table
+from ..._engines.suppression.cpu.boxes import FIELDS, Box, clear_rows, get_row, iou, read_box, set_row, whole_vectors
+from ..._engines.suppression.cpu.classes import NO_LABELS, at_least_float32, class_size, sort_by_class, suppress_classes
 from ..._engines.suppression.cpu.greedy import upright
 from ..._engines.suppression.cpu.ranking import outranks, sort_by_score
 from ..._runtime.cpu.language import (
@@ -61,7 +51,7 @@ class _Decay(NamedTuple):
 def nms(call: Call) -> Launch:
     test = upright(call.iou_threshold, call.offset)
     return suppress_classes(
-        call.indices, widened(call.boxes), call.scores, call.labels, test, call.score_threshold, call.max_num
+        call.indices, at_least_float32(call.boxes), call.scores, call.labels, test, call.score_threshold, call.max_num
     )
 
 
@@ -81,7 +71,7 @@ def soft_nms(call: Call) -> None:
 
 
 def nms_match(call: Call) -> None:
-    dets = widened(call.dets)
+    dets = at_least_float32(call.dets)
     _nms_match(1, call.indices, call.group_sizes, dets, float(call.iou_threshold), lanes_for(dets.dtype))
 
 
@@ -109,7 +99,7 @@ def _soft_nms(
 ) -> None:
     """It lowers `scores` in place."""
     total, margin, min_score = boxes.shape[0], lanes.dtype(offset), lanes.dtype(decay.min_score)
-    by_class, table = scratch(task, int64, total), new_table(task, total, FIELDS, lanes)
+    by_class, table = scratch(task, int64, total), new_table(task, FIELDS, total, lanes)
     current, waiting = scratch(task, lanes.dtype, table.stride), scratch(task, lanes.dtype, table.stride)
     first = 0
     for box in range(total):
@@ -151,7 +141,7 @@ def _soft_nms(
 @kernel
 def _nms_match(task: Task, indices: View[int], sizes: View[int], dets: View, threshold: float, lanes: Lanes) -> None:
     total, no_offset = dets.shape[0], lanes.dtype(0)
-    leaders, group_of, groups = new_table(task, total, FIELDS, lanes), scratch(task, int64, total), 0
+    leaders, group_of, groups = new_table(task, FIELDS, total, lanes), scratch(task, int64, total), 0
     clear_rows(leaders, leaders.stride)
     for index in range(total):
         indices[index], sizes[index] = index, 0

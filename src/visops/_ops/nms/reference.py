@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._engines.suppression.reference import suppress, widened
+from ..._engines.suppression.reference import on_host, suppress
 from ..._runtime.dispatch.definitions import definition
 
 
@@ -42,7 +42,7 @@ def soft_nms(
     method: str,
 ) -> tuple[Tensor, Tensor]:
     dtype = torch.promote_types(boxes.dtype, scores.dtype)
-    boxes, scores = widened(boxes.to(dtype)), widened(scores.to(dtype)).clone()
+    boxes, scores = on_host(boxes.to(dtype)), on_host(scores.to(dtype)).clone()
     classes = torch.zeros_like(scores) if labels is None else labels.cpu()
     waiting = torch.arange(len(scores), device="cpu")
     kept: list[int] = []
@@ -66,7 +66,7 @@ def soft_nms(
 
 @definition(padded_with=[-1, 0])
 def nms_match(dets: Tensor, iou_threshold: float) -> tuple[Tensor, Tensor]:
-    boxes, scores = widened(dets[:, :4]), widened(dets[:, 4])
+    boxes, scores = on_host(dets[:, :4]), on_host(dets[:, 4])
     waiting = scores.argsort(descending=True, stable=True)
     groups = []
     while len(waiting):

@@ -1,9 +1,9 @@
 """The upright boxes' search, on the shapes' bounds and true areas. Only what passes that gets the exact test."""
 
 from ..._engines.polygons.cpu.kinds import Kind, describe_rows, kind_of, ratio
-from ..._engines.polygons.cpu.tables import Table, field, new_table, set_field, write_rows
+from ..._engines.polygons.cpu.tables import Table, field, from_row, new_table, set_field, write_rows
 from ..._engines.polygons.shapes import QUADRILATERAL, RECTANGLE, SIZE, Comparison, of_boxes
-from ..._engines.suppression.cpu import boxes
+from ..._engines.suppression.cpu.boxes import Box
 from ..._engines.suppression.cpu.classes import suppress_classes
 from ..._engines.suppression.cpu.greedy import MARGIN, Candidate, Overlap
 from ..._runtime.cpu.language import (
@@ -55,14 +55,14 @@ def _describe(task: Task, shapes: View, dets: View, kind: Kind, comparison: Comp
 
 
 @inline
-def _read(shapes: View, index: int, offset: Scalar) -> boxes.Box:
+def _read(shapes: View, index: int, offset: Scalar) -> Box:
     return shapes[index, 0], shapes[index, 1], shapes[index, 2], shapes[index, 3], shapes[index, SIZE]
 
 
 @inline
-def _suppresses(kept: boxes.Table, row: int, close: int, candidate: Candidate, test: Overlap, lanes: Lanes) -> bool:
+def _suppresses(kept: Table, row: int, close: int, candidate: Candidate, test: Overlap, lanes: Lanes) -> bool:
     (kind, comparison), threshold = test.settings, lanes.dtype(test.threshold)
-    earlier, later = Table(kept.start + row, kept.stride, kept.fields), Table(*candidate.room)
+    earlier, later = from_row(kept, row), candidate.room
     areas, area = field(earlier, SIZE, lanes), candidate.box[SIZE]
     if not close & mask_bits(minimum(areas, area) > maximum(areas, area) * (threshold * MARGIN)):
         return False

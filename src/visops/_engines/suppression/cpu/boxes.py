@@ -4,37 +4,12 @@ A shape that is not an upright box has its bounds for corners, and further field
 """
 
 import math
-from typing import NamedTuple
 
-from ...._runtime.cpu.language import (
-    Lanes,
-    Pointer,
-    Scalar,
-    Task,
-    Vector,
-    View,
-    fill,
-    inline,
-    load,
-    maximum,
-    minimum,
-    scratch,
-)
+from ...._runtime.cpu.language import Lanes, Scalar, Vector, View, fill, inline, load, maximum, minimum
+from ...polygons.cpu.tables import Table
 
 FIELDS = 5
 Box = tuple[Scalar, Scalar, Scalar, Scalar, Scalar]
-
-
-class Table(NamedTuple):
-    start: Pointer
-    stride: int
-    fields: int
-
-
-@inline
-def new_table(task: Task, rows: int, fields: int, lanes: Lanes) -> Table:
-    stride = whole_vectors(rows, lanes)
-    return Table(scratch(task, lanes.dtype, fields * stride), stride, fields)
 
 
 @inline

@@ -49,7 +49,7 @@ def suppress_classes(
     max_num: int,
 ) -> Launch:
     """Set `indices` to the kept boxes by falling score, and then -1s."""
-    scores, count, labels = widened(scores), scores.shape[0], NO_LABELS if labels is None else labels
+    scores, count, labels = at_least_float32(scores), scores.shape[0], NO_LABELS if labels is None else labels
     most = max_num if 0 < max_num < count else count
     settings, lanes = _Greedy(test, float(score_threshold), most), lanes_for(boxes.dtype)
     threads = min(torch.get_num_threads(), len(labels) // _THREAD_BOXES)
@@ -60,7 +60,7 @@ def suppress_classes(
     return rank_kept(indices, keep, scores, most, threads)
 
 
-def widened(tensor: Tensor) -> Tensor:
+def at_least_float32(tensor: Tensor) -> Tensor:
     """Converting costs little beside suppressing, and saves compiling for every pair of half types."""
     return tensor.float() if tensor.element_size() == 2 else tensor
 

@@ -29,7 +29,8 @@ from ...._runtime.cpu.language import (
     subview,
     trailing_zeros,
 )
-from .boxes import FIELDS, Box, Table, clear_rows, get_row, iou, new_table, overlap, read_box, set_row, whole_vectors
+from ...polygons.cpu.tables import Table, new_table
+from .boxes import FIELDS, Box, clear_rows, get_row, iou, overlap, read_box, set_row, whole_vectors
 
 # Up to this many vectors of boxes, comparing with all that are kept is faster than dividing them.
 _UNDIVIDED_VECTORS = 64
@@ -89,12 +90,12 @@ def new_buckets(task: Task, boxes: int, fields: int, lanes: Lanes) -> Buckets:
         scratch(task, int32, boxes),
         scratch(task, int64, count),
         scratch(task, int64, count),
-        new_table(task, boxes + count * lanes.count, fields, lanes),
-        new_table(task, count, FIELDS, lanes),
-        new_table(task, count // lanes.count + 1, FIELDS, lanes),
+        new_table(task, fields, boxes + count * lanes.count, lanes),
+        new_table(task, FIELDS, count, lanes),
+        new_table(task, FIELDS, count // lanes.count + 1, lanes),
         scratch(task, lanes.dtype, 4 * boxes if count > 1 else 0),
         scratch(task, float64, count * _MOMENTS),
-        new_table(task, 1, fields, lanes),
+        new_table(task, fields, 1, lanes),
     )
 
 
