@@ -1,5 +1,3 @@
-from typing import Any
-
 from torch import Tensor
 
 from ..._engines.roi.boxes import (
@@ -7,14 +5,13 @@ from ..._engines.roi.boxes import (
     POOLING_TRAITS,
     TRANSPOSE_TRAITS,
     Form,
-    bins_of,
     check_sampling_ratio,
-    map_arguments,
     map_gradient_spec,
     pooled_spec,
 )
+from ..._engines.roi.rules import declare_transposes
 from ..._runtime.dispatch.operator import operator
-from ..._runtime.dispatch.schema import Call, Pair, ThreeSizes
+from ..._runtime.dispatch.schema import Pair, ThreeSizes
 from ..._runtime.memory import TensorSpec
 
 _NAME = "bezier_align"
@@ -45,13 +42,4 @@ def bezier_align_backward(
     return map_gradient_spec(_NAME, grad_output, rois, map_size, channels_last, spatial_scale, CURVES)
 
 
-@bezier_align.derivatives.backward
-def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    settings = call.spatial_scale, call.sampling_ratio, call.aligned
-    return {"input": bezier_align_backward(grad, call.rois, *map_arguments(call.input), *settings)}
-
-
-@bezier_align_backward.derivatives.backward
-def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    settings = call.spatial_scale, call.sampling_ratio, call.aligned
-    return {"grad_output": bezier_align(grad, call.rois, bins_of(call), *settings)}
+declare_transposes(bezier_align, bezier_align_backward)

@@ -1,19 +1,17 @@
 from collections.abc import Sequence
-from typing import Any
 
 from torch import Tensor
 
 from ..._engines.roi.boxes import (
     POOLING_TRAITS,
     TRANSPOSE_TRAITS,
-    bins_of,
-    map_arguments,
     map_gradient_spec,
     pooled_spec,
 )
 from ..._engines.roi.rotated import ROTATED, check_samples
+from ..._engines.roi.rules import declare_transposes
 from ..._runtime.dispatch.operator import operator
-from ..._runtime.dispatch.schema import Call, Pair, ThreeSizes
+from ..._runtime.dispatch.schema import Pair, ThreeSizes
 from ..._runtime.memory import TensorSpec
 
 _NAME = "riroi_align_rotated"
@@ -50,18 +48,7 @@ def riroi_align_rotated_backward(
     return spec
 
 
-@riroi_align_rotated.derivatives.backward
-def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    return {"input": riroi_align_rotated_backward(grad, call.rois, *map_arguments(call.input), *_settings(call))}
-
-
-@riroi_align_rotated_backward.derivatives.backward
-def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    return {"grad_output": riroi_align_rotated(grad, call.rois, bins_of(call), *_settings(call))}
-
-
-def _settings(call: Call) -> tuple[Any, ...]:
-    return call.spatial_scale, call.sampling_ratio, call.orientations, call.clockwise
+declare_transposes(riroi_align_rotated, riroi_align_rotated_backward)
 
 
 def _check(pooled: Sequence[int], sampling_ratio: int, orientations: int) -> None:

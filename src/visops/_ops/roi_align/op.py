@@ -6,13 +6,13 @@ from ..._engines.roi.boxes import (
     POOLING_TRAITS,
     TRANSPOSE_TRAITS,
     across_images,
-    bins_of,
     check_sampling_ratio,
     images_of,
     map_arguments,
     map_gradient_spec,
     pooled_spec,
 )
+from ..._engines.roi.rules import declare_transposes
 from ..._runtime.checks import check_float, check_same_dtype, check_shape
 from ..._runtime.dispatch.operator import operator
 from ..._runtime.dispatch.schema import Call, Pair, ThreeSizes
@@ -91,16 +91,7 @@ def roi_align_max_backward(
     return spec
 
 
-@roi_align.derivatives.backward
-def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    settings = call.spatial_scale, call.sampling_ratio, call.aligned
-    return {"input": roi_align_backward(grad, call.rois, *map_arguments(call.input), *settings)}
-
-
-@roi_align_backward.derivatives.backward
-def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    settings = call.spatial_scale, call.sampling_ratio, call.aligned
-    return {"grad_output": roi_align(grad, call.rois, bins_of(call), *settings)}
+declare_transposes(roi_align, roi_align_backward)
 
 
 @roi_align_max.derivatives.backward

@@ -1,18 +1,10 @@
-from typing import Any
-
 from torch import Tensor
 
-from ..._engines.roi.boxes import (
-    POOLING_TRAITS,
-    TRANSPOSE_TRAITS,
-    bins_of,
-    map_arguments,
-    map_gradient_spec,
-    pooled_spec,
-)
+from ..._engines.roi.boxes import POOLING_TRAITS, TRANSPOSE_TRAITS, map_gradient_spec, pooled_spec
 from ..._engines.roi.rotated import ROTATED, check_samples
+from ..._engines.roi.rules import declare_transposes
 from ..._runtime.dispatch.operator import operator
-from ..._runtime.dispatch.schema import Call, Pair, ThreeSizes
+from ..._runtime.dispatch.schema import Pair, ThreeSizes
 from ..._runtime.memory import TensorSpec
 
 _NAME = "roi_align_rotated"
@@ -49,15 +41,4 @@ def roi_align_rotated_backward(
     return spec
 
 
-@roi_align_rotated.derivatives.backward
-def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    return {"input": roi_align_rotated_backward(grad, call.rois, *map_arguments(call.input), *_settings(call))}
-
-
-@roi_align_rotated_backward.derivatives.backward
-def _(call: Call, grad: Tensor) -> dict[str, Any]:
-    return {"grad_output": roi_align_rotated(grad, call.rois, bins_of(call), *_settings(call))}
-
-
-def _settings(call: Call) -> tuple[Any, ...]:
-    return call.spatial_scale, call.sampling_ratio, call.aligned, call.clockwise
+declare_transposes(roi_align_rotated, roi_align_rotated_backward)
