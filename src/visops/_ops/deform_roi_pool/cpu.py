@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ..._engines.roi.boxes import images_of
 from ..._engines.roi.cpu import align
-from ..._engines.roi.cpu.backward import TILE_ROWS, dense_bins, new_tile, pool_backward, read_bins
+from ..._engines.roi.cpu.backward import pool_backward
+from ..._engines.roi.cpu.bins import TILE_ROWS, dense_bins, new_tile, read_bins
 from ..._engines.roi.cpu.blending import cell
 from ..._engines.roi.cpu.boxes import Level, Scene, check_flag, scaled, scene_of
 from ..._engines.roi.cpu.forward import crossed_sum, pool

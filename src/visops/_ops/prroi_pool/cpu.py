@@ -1,7 +1,8 @@
 """Precise RoI Pooling on the CPU. The weights are formed as the reference explains, without cancellation."""
 
 from ..._engines.roi.boxes import check_images
-from ..._engines.roi.cpu.backward import TILE_ROWS, dense_bins, new_tile, pool_backward, read_bins
+from ..._engines.roi.cpu.backward import pool_backward
+from ..._engines.roi.cpu.bins import TILE_ROWS, dense_bins, new_tile, read_bins
 from ..._engines.roi.cpu.blending import Grid, cell, from_row
 from ..._engines.roi.cpu.boxes import Level, Scene, check_flag, clamped, scaled, scene_of
 from ..._engines.roi.cpu.forward import pool

@@ -8,6 +8,6 @@
 4. `blending.py` forms the weighted sums.
 5. `writing.py` puts them into the output.
 
-`backward.py` is its transpose. The max operators replace step 4 with a loop of their own, and `winners.py` is their
-backward pass.
+`backward.py` is its transpose, and reads the output's gradient through `bins.py`. The max operators replace step 4 with
+a loop of their own, and `winners.py` is their backward pass.
 """

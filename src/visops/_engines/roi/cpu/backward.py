@@ -34,9 +34,7 @@ from ...._runtime.cpu.language import (
     minimum,
     new_room,
     noinline,
-    one_register,
     pixel_stride,
-    prefetch,
     reserve,
     scratch,
     store,
@@ -44,16 +42,14 @@ from ...._runtime.cpu.language import (
     subview,
 )
 from ...._runtime.memory import is_channels_last, sum_dtype
+from .bins import TILE_ROWS, dense_bins, new_tile, prefetch_bins, read_bins
 from .blending import Grid, along_rows, cell, from_row, suits_two_passes
 from .boxes import Level, Scene, check_flag, first_of_plane
 from .parts import channel_lanes, useful_threads
 from .taps import PAIRED, SEPARABLE, Axis, Box, Boxes, Sampling, box_at, new_boxes, window_at
 
-# The rows of bins that are taken at once.
-TILE_ROWS = 16
 _SLAB_ELEMENTS = 1 << 19
 _STRIP_ELEMENTS = 1 << 12
-_PREFETCHED_ELEMENTS = 1 << 10
 _STREAMED_PIXELS = 256
 # The groups for a channels-last gradient, whose pixels are best read whole, and for bins that each have their own taps.
 _WIDE_GROUPS = 256, 128, 64
@@ -92,11 +88,6 @@ def pool_backward(op: str, grad_output: Tensor, scene: Scene, sampling: Sampling
     launch = _pool_backward(items, *operands, threads=threads)
     check_flag(op, launch, scene)
     return launch
-
-
-def dense_bins(grads: Tensor) -> Tensor:
-    """`grads`, or a copy in which one stride leads from each bin to the next."""
-    return grads.flatten(2).unflatten(2, grads.shape[2:])
 
 
 @functools.lru_cache(maxsize=256)
@@ -191,7 +182,7 @@ def _add_boxes(
         if bottom <= sums.top or top >= sums.bottom:
             continue
         box = box_at(task, boxes, i)
-        _prefetch_bins(subview(grads, boxes.order.rows[minimum(i + 1, stop - 1)]), channel, channels)
+        prefetch_bins(subview(grads, boxes.order.rows[minimum(i + 1, stop - 1)]), channel, channels)
         for first in range(0, height, TILE_ROWS):
             rows = first, minimum(first + TILE_ROWS, height)
             if separable and (top < sums.top or bottom > sums.bottom):
@@ -218,32 +209,6 @@ def _stream_planes(
         copy_matrix(buffer, (1, count), sums + first * depth, (depth, 1), count, channels)
         for channel in range(channels):
             stream_run(to + channel * stride + first, buffer + channel * count, count)
-
-
-@inline
-def new_tile(task: Task, grads: View, channels: int) -> Pointer:
-    bins = minimum(TILE_ROWS, grads.shape[2]) * grads.shape[3] + one_register(grads.dtype).count
-    return scratch(task, grads.stored, 0 if channels == 1 or grads.strides[1] == 1 else bins * channels)
-
-
-@inline
-def read_bins(grads: View, channel: int, channels: int, rows: Pair, tile: Pointer) -> Grid:
-    """Some rows of a box's ``(C, Ph, Pw)`` gradient, with some channels side by side."""
-    (_, height, width), (by_channel, by_row, by_column) = grads.shape, grads.strides
-    if channels == 1 or by_channel == 1:
-        return Grid(at(grads, channel), by_row, by_column, False)
-    # Shuffles transpose no less than a register's width.
-    count = minimum(maximum((rows[1] - rows[0]) * width, one_register(grads.dtype).count), height * width)
-    first, by_bin = minimum(rows[0] * width, height * width - count), by_column if width > 1 else by_row
-    copy_matrix(tile, (1, channels), at(grads, channel) + first * by_bin, (by_channel, by_bin), channels, count)
-    return Grid(tile + -first * channels, width * channels, channels, False)
-
-
-@inline
-def _prefetch_bins(grads: View, channel: int, channels: int) -> None:
-    """A box's share of a contiguous gradient is too short for the hardware prefetcher to follow."""
-    for i in range(0, minimum(channels * grads.strides[0], _PREFETCHED_ELEMENTS) if grads.strides[0] > 1 else 0, 16):
-        prefetch(at(grads, channel) + i)
 
 
 @inline
