@@ -16,6 +16,7 @@ from ..._engines.bilinear import gpu as bilinear
 from ..._runtime import gpu
 from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import TensorSpec, sum_dtype
+from .gpu_products import add_outer_products, filters_of, finish_weight, multiply, multiply_back
 
 # At 256 channels this many values are 14,000 positions, whose product fills the largest GPUs.
 _CHUNK = 1 << 25
@@ -88,22 +89,22 @@ class _Columns:
 
 def deform_conv2d(call: Call) -> None:
     output = call.output
-    columns, filters = _Columns(call, call.weight.shape[2:]), gpu.step(_filters, call.weight, call.groups)
+    columns, filters = _Columns(call, call.weight.shape[2:]), gpu.step(filters_of, call.weight, call.groups)
     products = output if gpu.has_adjacent_channels(output) else gpu.channels_last_like(output)
     for first, count in columns.chunks():
         columns.visit_samples(_sample, first, count)
-        gpu.step(_multiply, products, columns.values, filters, call.bias, first, count)
+        gpu.step(multiply, products, columns.values, filters, call.bias, first, count)
     gpu.copy([output], [products])
 
 
 def deform_conv2d_backward_input(call: Call) -> None:
     in_order, sums = gpu.in_order(), gpu.zeroed_sums(call.grad_input, by_pixel=True)
     width = gpu.atomic_width(sums)
-    columns, filters = _Columns(call, call.weight.shape[2:], width), gpu.step(_filters, call.weight, call.groups)
+    columns, filters = _Columns(call, call.weight.shape[2:], width), gpu.step(filters_of, call.weight, call.groups)
     grads = _dense_by_pixel(call.grad_output)
     outputs = gpu.strided(call.grad_offset), None if call.mask is None else gpu.strided(call.grad_mask)
     for first, count in columns.chunks():
-        gpu.step(_multiply_back, columns.values, grads, filters, first, count)
+        gpu.step(multiply_back, columns.values, grads, filters, first, count)
         if in_order:
             _spread_in_order(sums, columns, outputs, first, count, call.offset.shape[2:].numel())
         else:
@@ -119,8 +120,8 @@ def deform_conv2d_backward_weight(call: Call) -> None:
         gpu.step(Tensor.zero_, total)
     for first, count in columns.chunks():
         columns.visit_samples(_sample, first, count)
-        gpu.step(_add_outer_products, total, grads, columns.values, first, count)
-    gpu.step(_finish_weight, call.grad_weight, call.grad_bias, total, grads)
+        gpu.step(add_outer_products, total, grads, columns.values, first, count)
+    gpu.step(finish_weight, call.grad_weight, call.grad_bias, total, grads)
 
 
 def _spread_in_order(
@@ -146,50 +147,6 @@ def _dense_by_pixel(feature_map: Tensor) -> Tensor:
         return feature_map
     gpu.copy([dense := gpu.channels_last_like(feature_map)], [feature_map])
     return dense
-
-
-def _filters(weight: Tensor, groups: int) -> Tensor:
-    """``(groups, outputs of a group, taps * channels of a group)``."""
-    return weight.permute(0, 2, 3, 1).reshape(groups, weight.shape[0] // groups, weight.shape[1:].numel())
-
-
-def _rows(feature_map: Tensor, groups: int, first: int, count: int) -> Tensor:
-    """Some positions of a dense channels-last map, as ``(groups, positions, channels of a group)``."""
-    channels = feature_map.shape[1]
-    start = feature_map.storage_offset() + first * channels
-    return feature_map.as_strided((groups, count, channels // groups), (channels // groups, channels, 1), start)
-
-
-def _used(columns: Tensor, count: int) -> Tensor:
-    """The last chunk may be shorter."""
-    return columns if count == columns.shape[1] else columns.narrow(1, 0, count)
-
-
-def _multiply(output: Tensor, columns: Tensor, filters: Tensor, bias: Tensor | None, first: int, count: int) -> None:
-    groups = filters.shape[0]
-    factors, rows = (_used(columns, count), filters.mT), _rows(output, groups, first, count)
-    if bias is None:
-        torch.bmm(*factors, out=rows)
-    else:
-        torch.baddbmm(bias.view(groups, 1, -1), *factors, out=rows)
-
-
-def _multiply_back(grad_columns: Tensor, grads: Tensor, filters: Tensor, first: int, count: int) -> None:
-    gpu.multiply_into(_used(grad_columns, count), _rows(grads, filters.shape[0], first, count), filters)
-
-
-def _add_outer_products(total: Tensor, grads: Tensor, columns: Tensor, first: int, count: int) -> None:
-    rows = _rows(grads, total.shape[0], first, count).mT
-    if first == 0:
-        gpu.multiply_into(total, rows, _used(columns, count))
-    else:
-        total += gpu.multiply_into(torch.empty_like(total), rows, _used(columns, count))
-
-
-def _finish_weight(grad_weight: Tensor, grad_bias: Tensor, total: Tensor, grads: Tensor) -> None:
-    by_tap = grad_weight.permute(0, 2, 3, 1)
-    by_tap.copy_(total.view(by_tap.shape))
-    grad_bias.copy_(grads.sum(dim=(0, 2, 3), dtype=total.dtype))
 
 
 class _Samples(NamedTuple):
