@@ -3,15 +3,14 @@
 import torch
 from torch import Tensor
 
-from ..._runtime.checks import check_range, check_shape
+from ..._runtime.checks import check_indices, check_range, check_shape
 
 # Each possible label takes some memory, whether or not a pixel has it.
 MOST_LABELS = 1 << 22
 
 
 def check_labels(op: str, name: str, labels: Tensor, count_name: str, count: int, least: int) -> torch.Size:
-    if labels.dtype not in (torch.int32, torch.int64):
-        raise TypeError(f"{op}: {name} must be int32 or int64, got {labels.dtype}")
+    check_indices(op, name, labels)
     check_range(op, count_name, count, least, MOST_LABELS)
     return check_shape(op, name, labels, "H", "W")
 

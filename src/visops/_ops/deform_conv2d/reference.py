@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..._engines.bilinear.reference import Points, locate
 from ..._runtime.dispatch.schema import Call, Pair
-from ..._runtime.memory import CHUNK, sum_dtype
+from ..._runtime.memory import rows_in_chunk, slices, sum_dtype
 
 Positions = tuple[Tensor, slice, Tensor, Tensor]
 
@@ -72,9 +72,8 @@ def _chunks(call: Call, kernel_size: Pair, **edges: bool) -> Iterator[tuple[Posi
     def per_point(values: Tensor) -> Tensor:
         return values.to(dtype).unflatten(1, (deform_groups, taps)).mT
 
-    count, step = batch * out_height * out_width, max(1, CHUNK // (4 * taps * channels))
-    for begin in range(0, count, step):
-        index = torch.arange(begin, min(begin + step, count), device=input.device)
+    for chunk in slices(batch * out_height * out_width, rows_in_chunk(4 * taps * channels)):
+        index = torch.arange(chunk.start, chunk.stop, device=input.device)
         images, rows, columns = index // (out_height * out_width), index // out_width % out_height, index % out_width
         positions = images, slice(None), rows, columns
         y = rows[:, None, None] * stride[0] - padding[0] + tap // kernel_size[1] * dilation[0]

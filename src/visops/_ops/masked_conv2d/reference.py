@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ..._runtime.dispatch.schema import Call, Pair
-from ..._runtime.memory import CHUNK, sum_dtype
+from ..._runtime.memory import rows_in_chunk, sum_dtype
 
 
 class _Windows(NamedTuple):
@@ -76,7 +76,7 @@ def _windows(call: Call, features: Tensor, kernel_size: Pair) -> Iterator[_Windo
     mask, padding, stride, dilation = call.mask, call.padding, call.stride, call.dilation
     _, channels, height, width = features.shape
     tap_y, tap_x = (torch.arange(kernel_size[i], device=mask.device) * dilation[i] - padding[i] for i in (0, 1))
-    for positions in mask.nonzero().split(max(1, CHUNK // (channels * kernel_size[0] * kernel_size[1]))):
+    for positions in mask.nonzero().split(rows_in_chunk(channels * kernel_size[0] * kernel_size[1])):
         images, rows, columns = positions.unbind(1)
         y = (rows * stride[0])[:, None, None] + tap_y[:, None]
         x = (columns * stride[1])[:, None, None] + tap_x

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..._engines.roi.boxes import across_images, images_of, map_arguments, map_gradient_spec, pooled_spec
-from ..._runtime.checks import check_shape
+from ..._runtime.checks import check_indices, check_shape
 from ..._runtime.dispatch.operator import operator
 from ..._runtime.dispatch.schema import Call, Pair, ThreeSizes
 from ..._runtime.memory import TensorSpec
@@ -62,8 +62,7 @@ def roi_pool_backward(
     """An `argmax` outside the map raises on the CPU, and adds nothing on a GPU. That of a NaN box is not read."""
     spec = map_gradient_spec("roi_pool", grad_output, rois, map_size, channels_last)
     check_shape("roi_pool", "argmax", argmax, *grad_output.shape)
-    if argmax.dtype not in (torch.int32, torch.int64):
-        raise TypeError(f"roi_pool: argmax must be int32 or int64, got {argmax.dtype}")
+    check_indices("roi_pool", "argmax", argmax)
     return spec
 
 
