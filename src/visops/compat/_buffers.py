@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._runtime import checks
+from .._runtime import checks, memory
 from .._runtime.checks import check_shape, check_tensor
 from .._runtime.dispatch.eager import is_plain
 from .._runtime.dispatch.onnx import is_exporting_by_torchscript, require_torchscript_rule
 from .._runtime.dispatch.operator import Operator
 from .._runtime.dispatch.precision import call_as_given
+from .._runtime.memory import TensorSpec
 from .._runtime.torch_internals import jit_trace_paused
 
 # An operator, the buffer for its output, and its arguments.
@@ -68,6 +69,15 @@ def add_map_gradient(op: Operator, grad_input: Tensor, arguments: Sequence[Any],
     args = (*arguments, (batch, height, width), False, *settings)
     if not call_as_given(_written_in_place, grad_input, op, [grad_input], args, accumulate=True):
         add(op, [grad_input], *args)
+
+
+def run_contiguous(op: Operator, *args: Any) -> Any:
+    """The outputs of a plain call, which the kernel writes contiguous even if the inputs are channels-last."""
+    specs = op.describe(*args)
+    each = [specs] if isinstance(specs, TensorSpec) else specs
+    outputs = tuple(memory.allocate(spec._replace(channels_last=False), args[0].device) for spec in each)
+    op.into(outputs, *args)
+    return outputs[0] if isinstance(specs, TensorSpec) else outputs
 
 
 def outside_autograd() -> Any:

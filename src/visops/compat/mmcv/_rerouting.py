@@ -1,6 +1,7 @@
-"""The forward and backward of one of mmcv's autograd functions, from an operator and its own derivative rule.
+"""Putting our functions and operators in the place of mmcv's.
 
-Replacing ``apply`` would be shorter, but ``torch.compile`` goes past it to these two methods.
+An autograd function gets a new ``forward`` and ``backward``. Replacing ``apply`` would be shorter, but
+``torch.compile`` goes past it to these two methods.
 """
 
 import functools
@@ -10,13 +11,13 @@ from typing import Any
 
 from torch import Tensor
 
-from ..._runtime import memory
 from ..._runtime.dispatch.derivatives import without_data
 from ..._runtime.dispatch.eager import is_plain
 from ..._runtime.dispatch.operator import Operator
 from ..._runtime.dispatch.precision import call_as_given
 from ..._runtime.dispatch.schema import Call
-from ..._runtime.memory import TensorSpec, is_channels_last
+from ..._runtime.memory import is_channels_last
+from .._buffers import run_contiguous
 
 
 def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: int) -> tuple[Any, Any]:
@@ -52,25 +53,9 @@ def methods(op: Operator, operands: Callable[..., tuple[Any, ...]], **places: in
 
 def _contiguous_if_cheap(op: Operator, arguments: tuple[Any, ...]) -> Any:
     """The operator's results. A plain call on a channels-last map has its kernel write them contiguous."""
-    if not (is_plain(op.schema.tensors(arguments)) and is_channels_last(arguments[0])):
-        return call_as_given(op, *arguments)
-    specs = op.describe(*arguments)
-    is_single, device = isinstance(specs, TensorSpec), arguments[0].device
-    results = [
-        memory.allocate(spec._replace(channels_last=False), device) for spec in ([specs] if is_single else specs)
-    ]
-    op.into(results, *arguments)
-    return results[0] if is_single else tuple(results)
-
-
-def rebind(module: ModuleType, name: str, function: Callable[..., Tensor]) -> None:
-    """Replace a function of mmcv's by one that takes the same arguments. It keeps its name, and ignores autocast."""
-
-    @functools.wraps(getattr(module, name))
-    def replacement(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return call_as_given(function, input, *args, **kwargs)
-
-    setattr(module, name, replacement)
+    if is_plain(op.schema.tensors(arguments)) and is_channels_last(arguments[0]):
+        return run_contiguous(op, *arguments)
+    return call_as_given(op, *arguments)
 
 
 def replace(module: ModuleType, function: Callable[..., Any], detaches: bool = False) -> None:
@@ -84,6 +69,16 @@ def replace(module: ModuleType, function: Callable[..., Any], detaches: bool = F
         return function(*[given(value) for value in args], **{name: given(value) for name, value in kwargs.items()})
 
     setattr(module, function.__name__, replacement)
+
+
+def replace_ignoring_autocast(module: ModuleType, name: str, function: Callable[..., Tensor]) -> None:
+    """As `replace`, for a function that keeps the dtype of its `input` under autocast."""
+
+    @functools.wraps(getattr(module, name))
+    def replacement(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return call_as_given(function, input, *args, **kwargs)
+
+    setattr(module, name, replacement)
 
 
 def without_gradient(function: Any, compute: Callable[..., Any]) -> None:

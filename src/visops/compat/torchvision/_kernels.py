@@ -10,12 +10,13 @@ from torch import Tensor
 from ..._ops.deform_conv2d import op as deformable
 from ..._ops.roi_align import op as align
 from ..._ops.roi_pool import op as pool
-from ..._runtime import memory, torch_internals
+from ..._runtime import torch_internals
 from ..._runtime.checks import check_shape
 from ..._runtime.dispatch.operator import Operator
 from ..._runtime.dispatch.precision import call_as_given
 from ..._runtime.dispatch.registration import untraced
-from ..._runtime.memory import TensorSpec, is_channels_last
+from ..._runtime.memory import is_channels_last
+from .._buffers import run_contiguous
 from ._nms import nms
 from ._roi import with_exact_scale
 
@@ -65,13 +66,9 @@ def _have_one_dtype(args: tuple[Any, ...]) -> bool:
 
 def _contiguous(op: Operator, *args: Any) -> Any:
     """An operator's outputs in torchvision's layout, with no copy."""
-    if not any(isinstance(arg, Tensor) and is_channels_last(arg) for arg in args):
-        return op.run_plain(*args)
-    specs = op.describe(*args)
-    each = [specs] if isinstance(specs, TensorSpec) else specs
-    outputs = tuple(memory.allocate(spec._replace(channels_last=False), args[0].device) for spec in each)
-    op.into(outputs, *args)
-    return outputs[0] if isinstance(specs, TensorSpec) else outputs
+    if any(isinstance(arg, Tensor) and is_channels_last(arg) for arg in args):
+        return run_contiguous(op, *args)
+    return op.run_plain(*args)
 
 
 def _roi_align(input: Tensor, rois: Tensor, scale: float, rows: int, columns: int, ratio: int, aligned: bool) -> Tensor:

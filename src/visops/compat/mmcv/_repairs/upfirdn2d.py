@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from ...._ops.upfirdn2d.api import upfirdn2d
-from .._rerouting import rebind
+from .._rerouting import replace_ignoring_autocast
 
 
 def _function(module: ModuleType) -> None:
@@ -20,7 +20,7 @@ def _function(module: ModuleType) -> None:
         # Its callers take views of the result.
         return upfirdn2d(input, kernel, up, down, (*pad, *pad) if len(pad) == 2 else pad).contiguous()
 
-    rebind(module, "upfirdn2d", upfirdn2d if hasattr(module, "filter2d") else before_version_2)
+    replace_ignoring_autocast(module, "upfirdn2d", upfirdn2d if hasattr(module, "filter2d") else before_version_2)
 
 
 REPAIRS = {"upfirdn2d": _function}
