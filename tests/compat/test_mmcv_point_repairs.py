@@ -12,6 +12,7 @@ from ..contract import clouds
 from ..contract.cases import assert_close
 from ..ops import test_sparse_conv as sparse
 from ..ops.test_furthest_point_sample import on_the_axis
+from ..tiers import since, slow
 from .test_mmcv_repairs import PACKAGE, assert_same, ops, with_gradients
 
 pytestmark = pytest.mark.skipif(not hasattr(ops, "SparseConv3d"), reason="this copy has no point operators")
@@ -72,6 +73,29 @@ def test_no_name_that_a_module_has_bound_asks_for_a_gpu():
     assert torch.equal(importlib.import_module(f"{PACKAGE}.ops.group_points").knn(120, points), visops.knn(120, points))
     for name in ("points_in_boxes_part", "points_in_boxes_all"):
         assert torch.equal(getattr(ops, name)(points, boxes), getattr(visops, name)(points, boxes))
+
+
+@since("2.14", "apply takes no keywords")
+def test_repaired_functions_keep_their_keywords():
+    points, features = clouds.surface(1, 20).float(), torch.randn(1, 2, 20, requires_grad=True)
+    samples = ops.furthest_point_sample(points, num_points=3)
+    assert torch.equal(ops.knn(k=2, xyz=points), visops.knn(2, points))
+    ops.gather_points(indices=samples, features=features).sum().backward()
+    assert features.grad.sum() == 6
+
+
+@slow
+def test_sparse_layers_with_other_windows_compile():
+    model, tensor = (
+        ops.SparseSequential(ops.SparseConv3d(5, 4, 3, 2, 1), ops.SparseMaxPool3d(2)).double(),
+        sparse._sparse(ops),
+    )
+
+    def run(features):
+        return model(ops.SparseConvTensor(features, tensor.indices, tensor.spatial_shape, 2)).dense()
+
+    torch.compiler.reset()
+    assert_close(torch.compile(run, backend="eager")(tensor.features), run(tensor.features))
 
 
 def test_sampling_by_features_builds_no_matrix(monkeypatch):

@@ -27,6 +27,7 @@ AWKWARD = {
     "duplicates": lambda points: points[torch.randint(5, (len(points),)) % max(len(points), 1)],
     "one place": lambda points: torch.ones_like(points),
     "collinear": lambda points: points[:, :1] * torch.tensor([1, 0.5, 0]),
+    "in order": lambda points: points[points[:, 0].argsort()],
     "lattice": lambda points: (points * 8).round() / 8,
     "outliers": _with_outliers,
     "map coordinates": lambda points: points * 4 + torch.tensor([4e5, 5e6, 100]),

@@ -20,6 +20,12 @@ def test_odd_and_unequal_sets(dimensions, n, m, backend, device):
         np.testing.assert_array_equal(indices, nearest)
 
 
+def test_a_nan_distance_passes_on_none_of_its_nan_gradient():
+    first, second = on_the_axis(0, nan).requires_grad_(), on_the_axis(1, 2).requires_grad_()
+    visops.chamfer_distance(first, second)[0].sqrt().nansum().backward()
+    assert (first.grad[0, :, 0].tolist(), second.grad[0, :, 0].tolist()) == ([-1, 0], [1, 0])
+
+
 def _with_gradients(first, second, device):
     sets = [on_the_axis(*xs, device=device).view(1, -1, 3).requires_grad_() for xs in (first, second)]
     distances = visops.chamfer_distance(*sets)[:2]

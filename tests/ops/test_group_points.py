@@ -71,6 +71,7 @@ def test_half_features_leave_the_offsets_in_float32():
             lambda: visops.QueryAndGroup(1, 2, use_xyz=False)(torch.ones(1, 5, 3), torch.ones(1, 2, 3)),
             "must be features",
         ),
+        (lambda: visops.QueryAndGroup(1, 2)(torch.ones(1, 0, 3), torch.ones(1, 2, 3)), "must have a point"),
         (lambda: visops.GroupAll()(torch.ones(1, 5, 3), None, torch.ones(1, 5, 4)), "features must have shape"),
         (lambda: visops.grouping_operation(torch.ones(1, 2, 5), torch.ones(1, 2).int()), "indices must have shape"),
     ],

@@ -179,6 +179,24 @@ def test_off_the_cpu_only_the_number_of_new_sites_is_waited_for(monkeypatch):
     assert not {"_local_scalar_dense", "nonzero", "unique_dim", "_unique2", "bincount"} & set(watcher.calls)
 
 
+@pytest.mark.parametrize("channels_first", [False, True])
+@pytest.mark.parametrize("places", [(-1, 1, 3), (3, -1, 4)])
+def test_off_the_cpu_a_site_outside_is_dropped(places, channels_first, monkeypatch):
+    sparse, inside = _row(visops, 1.0, 2.0, 3.0), [0, places[1] == 1, 0]
+    sparse.indices[:, 2] = torch.tensor(places)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    dense = sparse.dense(channels_first)
+    dense.sum().backward()
+    assert (
+        dense.flatten().tolist() == [2 * each for each in inside] and sparse.features.grad.flatten().tolist() == inside
+    )
+
+
+def test_the_occupied_share():
+    sparse = visops.SparseConvTensor(torch.ones(2, 1), torch.eye(2, 3).int(), [4, 5], 2)
+    assert (sparse.spatial_size, sparse.sparity) == (20, 0.05)
+
+
 def _with_site(site):
     sparse = _row(visops, 1.0, 2.0)
     sparse.indices[1] = torch.tensor(site)
@@ -203,6 +221,7 @@ def _with_site(site):
         (lambda: visops.SubMConv3d(1, 1, 3)(_row(visops, 1.0)), ValueError, r"indices must have shape \(N, 4\)"),
         (lambda: visops.SparseInverseConv2d(1, 1, 3, "a")(_row(visops, 1.0)), ValueError, "an earlier layer"),
         (lambda: visops.SubMConv2d(1, 1, 3)(torch.ones(1, 1)), TypeError, "must be a visops.SparseConvTensor"),
+        (lambda: visops.SubMConv2d(1, 1, 1).half()(_row(visops, 1.0)), TypeError, "dtype of the weight"),
         (lambda: visops.SubMConv3d(1, 1, 17), ValueError, "at most 4096 taps"),
         (lambda: visops.SubMConv3d(2, 2, 3, groups=2), ValueError, "groups must be 1"),
     ],

@@ -91,8 +91,9 @@ def check_buffer(op: str, name: str, buffer: Tensor, shape: Sequence[int], like:
 
 
 def check_buffer_of_sums(op: str, name: str, buffer: Tensor, shape: Sequence[int], like: Tensor) -> None:
-    """As `check_buffer`, but float32 will also do, which some wrappers make whatever their input is."""
-    dtype = torch.float32 if getattr(buffer, "dtype", None) == torch.float32 else like.dtype
+    """As `check_buffer`, but some wrappers make theirs in float32 or the default dtype, whatever the input is."""
+    given = getattr(buffer, "dtype", like.dtype)
+    dtype = given if given in (torch.float32, torch.get_default_dtype()) else like.dtype
     checks.check_buffer(op, name, buffer, shape, dtype, like.device)
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ..._runtime.checks import check_float, check_indices, check_range, check_shape, check_tensor
+from ..._runtime.dispatch.onnx import is_exporting
 
 # Indices are int32, with room to spare for padding.
 MOST_POINTS = 2**30
@@ -54,6 +55,8 @@ def starts_of(lengths: Tensor, rows: int) -> Tensor:
 def spans_for(rows: int, lengths: Tensor, other_rows: int, other_lengths: Tensor) -> tuple[Tensor, Tensor]:
     """For each row of a stack, where the same cloud starts and ends in another stack."""
     row = torch.arange(rows, device=lengths.device)
-    cloud = (row[:, None] >= starts_of(lengths, rows)[1:]).sum(1)
+    ends = starts_of(lengths, rows)[1:]
+    # ONNX has no binary search.
+    cloud = (row[:, None] >= ends).sum(1) if is_exporting() else torch.searchsorted(ends, row, right=True)
     starts = starts_of(other_lengths, other_rows)
     return starts[cloud], torch.cat([starts[1:], starts[-1:]])[cloud]

@@ -129,16 +129,15 @@ def _walk(
     hits: Pointer[int], ranked: Pointer[int], wanted: int, waiting: Pointer[int], tree: Tree, ball: _Ball, lanes: Lanes
 ) -> int:
     """Once enough points are found, it skips the boxes that hold only later ones. So a full ball costs little more."""
-    found, limit, count = 0, int32(NOBODY), 1
-    waiting[0] = tree.inner + tree.root
+    found, limit = 0, int32(NOBODY)
+    count = _list_near(waiting, tree, tree.root, ball, limit, lanes)
     while count:
         count -= 1
         node = waiting[count]
+        if tree.lowest[node] >= limit:
+            continue
         if node >= tree.inner:
-            group = node - tree.inner
-            is_near = gaps_to(tree, group, ball.centre, ball.centre, 1, lanes) <= ball.outer
-            nodes = iota(retyped(lanes, int32)) + int32(group * WIDTH)
-            count += store_where(waiting + count, nodes, is_near & (indices_at(tree.lowest, group, lanes) < limit))
+            count += _list_near(waiting + count, tree, node - tree.inner, ball, limit, lanes)
         else:
             found += _list_hits(hits + found, tree, node, ball, limit, lanes)
             if found >= 2 * wanted:
@@ -146,6 +145,18 @@ def _walk(
                 found, limit = wanted, hits[wanted - 1]
     _sort(hits, ranked, found, lanes)
     return found
+
+
+@inline
+def _list_near(to: Pointer[int], tree: Tree, group: int, ball: _Ball, limit: int, lanes: Lanes) -> int:
+    """For a full ball, the node with the earliest point comes last. It is taken first, and rules out the others."""
+    is_near = gaps_to(tree, group, ball.centre, ball.centre, 1, lanes) <= ball.outer
+    nodes = iota(retyped(lanes, int32)) + int32(group * WIDTH)
+    count = store_where(to, nodes, is_near & (indices_at(tree.lowest, group, lanes) < limit))
+    for place in range(1, count if limit != NOBODY else 0):
+        while place and tree.lowest[to[place - 1]] < tree.lowest[to[place]]:
+            to[place - 1], to[place], place = to[place], to[place - 1], place - 1
+    return count
 
 
 @noinline

@@ -33,21 +33,25 @@ def _places(nearest: Tensor, points: Tensor) -> Tensor:
 
 
 def _gaps(points: Tensor, others: Tensor, nearest: Tensor, real: torch.dtype) -> Tensor:
-    """From each point's nearest to itself, or 0 if it has none."""
+    """From each point's nearest to itself."""
     # An empty set has no point 0.
-    gaps = points.to(real) - pad(others.to(real), (0, 0, 0, 1), value=torch.nan).gather(1, _places(nearest, points))
-    return gaps.where((gaps * gaps).sum(2, keepdim=True) < torch.inf, 0)
+    return points.to(real) - pad(others.to(real), (0, 0, 0, 1), value=torch.nan).gather(1, _places(nearest, points))
+
+
+def _slopes(gaps: Tensor, factors: Tensor) -> Tensor:
+    """Twice their product, or 0 for a point that has no nearest, whatever its factor is."""
+    exists = (gaps * gaps).sum(2, keepdim=True) < torch.inf
+    return 2 * gaps.where(exists, 0) * factors.where(exists, 0)
+
+
+def _pulls(gaps: Tensor, grad: Tensor | None) -> Tensor:
+    return torch.zeros_like(gaps) if grad is None else _slopes(gaps, grad[..., None])
 
 
 def gradients(call: Call, grad1: Tensor | None, grad2: Tensor | None) -> dict[str, Any]:
     real = geometry_dtype(call.xyz1, call.xyz2)
-    first, second = (
-        2 * _gaps(points, others, nearest, real) * (0 if grad is None else grad[..., None])
-        for points, others, nearest, grad in (
-            (call.xyz1, call.xyz2, call.idx1, grad1),
-            (call.xyz2, call.xyz1, call.idx2, grad2),
-        )
-    )
+    first = _pulls(_gaps(call.xyz1, call.xyz2, call.idx1, real), grad1)
+    second = _pulls(_gaps(call.xyz2, call.xyz1, call.idx2, real), grad2)
 
     def less_the_others(own: Tensor, others: Tensor, nearest: Tensor) -> Tensor:
         return pad(own, (0, 0, 0, 1)).scatter_add(1, _places(nearest, own), -others)[:, :-1].contiguous()
@@ -66,6 +70,6 @@ def _(call: Call, xyz1: Tensor | None = None, xyz2: Tensor | None = None) -> tup
     real = geometry_dtype(call.xyz1, call.xyz2)
     xyz1 = torch.zeros_like(call.xyz1) if xyz1 is None else xyz1
     xyz2 = torch.zeros_like(call.xyz2) if xyz2 is None else xyz2
-    first = _gaps(call.xyz1, call.xyz2, call.idx1, real) * _gaps(xyz1, xyz2, call.idx1, real)
-    second = _gaps(call.xyz2, call.xyz1, call.idx2, real) * _gaps(xyz2, xyz1, call.idx2, real)
-    return 2 * first.sum(2).to(xyz1.dtype), 2 * second.sum(2).to(xyz2.dtype), None, None
+    first = _slopes(_gaps(call.xyz1, call.xyz2, call.idx1, real), _gaps(xyz1, xyz2, call.idx1, real))
+    second = _slopes(_gaps(call.xyz2, call.xyz1, call.idx2, real), _gaps(xyz2, xyz1, call.idx2, real))
+    return first.sum(2).to(xyz1.dtype), second.sum(2).to(xyz2.dtype), None, None

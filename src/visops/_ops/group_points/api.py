@@ -154,6 +154,8 @@ def grouped(
     points: Tensor, centres: Tensor, features: Tensor | None, indices: Tensor, use_xyz: bool, radius: float
 ) -> Tensor:
     """Joining the coordinates to the features before they are grouped saves a copy of the far larger result."""
+    if points.shape[1] == 0 and centres.shape[1] > 0:
+        raise ValueError(f"{_LAYER}: a cloud must have a point to group around its centres, got none")
     if not use_xyz:
         return op.gather_points(features, indices)
     table = points.transpose(1, 2) if features is None else side_by_side(points.transpose(1, 2), features)

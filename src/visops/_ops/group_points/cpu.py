@@ -15,7 +15,11 @@ __all__ = [
 
 
 def gather_points(call: Call) -> None:
-    gather(call.output.flatten(2), call.features, _checked_indices(call), None)
+    # A caller's own buffer may be channels-last.
+    output = call.output.contiguous()
+    gather(output.flatten(2), call.features, _checked_indices(call), None)
+    if output is not call.output:
+        call.output.copy_(output)
 
 
 def gather_points_backward(call: Call) -> None:

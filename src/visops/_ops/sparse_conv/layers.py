@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..._runtime.checks import as_int, check_shape
+from ..._runtime.checks import as_int, check_same_dtype, check_shape
+from ..._runtime.dispatch.precision import is_autocast
 from . import op
 from .containers import SparseModule
 from .geometry import Window, check_window, output_shape, per_axis
@@ -89,6 +90,8 @@ class SparseConvolution(SparseWindow):
 
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
         self._check(input, self.in_channels)
+        if not is_autocast(input.features):
+            check_same_dtype(type(self).__name__, "features", input.features, "the weight", self.weight)
         if is_pointwise(self, input):
             features, sites, shape = input.features @ self.weight.flatten(0, -2), input.indices, input.spatial_shape
         else:

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from operator import index
 
 from torch import Tensor
 
@@ -17,6 +18,11 @@ def find_pairs(
     transposed: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The output's sites, the pairs and their counts. On a GPU it waits once, for the number of new sites."""
+    # torch.compile makes symbols of the integers that change between its calls of one function, and this fixes them.
+    (batch_size,), shape, out_shape, *settings = [
+        [index(side) for side in each] for each in ([batch_size], shape, out_shape, *window)
+    ]
+    window = Window(*settings)
     if subm:
         pairs, pair_count = op.sparse_conv_neighbours(indices, batch_size, shape, window.kernel_size, window.dilation)
         return indices, pairs, pair_count

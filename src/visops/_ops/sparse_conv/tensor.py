@@ -72,10 +72,10 @@ def densified(sparse: Any, channels_first: bool = True) -> Tensor:
     _, channels = check_shape(_NAME, "features", sparse.features, sparse.indices.shape[0], "C")
     if not channels_first:
         return scatter_nd(sparse.indices, sparse.features, [batch, *shape, channels])
-    item, *place = _columns(_NAME, sparse.indices, [batch, *shape])
+    (item, *place), features = _columns(_NAME, sparse.indices, sparse.features, [batch, *shape])
     output = _zeros([batch, channels, *shape], sparse.features)
     sites: tuple[Any, ...] = (item, slice(None), *place)
-    output[sites] = sparse.features
+    output[sites] = features
     return output
 
 
@@ -97,8 +97,9 @@ def scatter_nd(indices: Tensor, updates: Tensor, shape: Sequence[int]) -> Tensor
         )
     places = indices.shape[-1]
     check_shape("scatter_nd", "updates", updates, *indices.shape[:-1], *sides[places:])
-    columns = _columns("scatter_nd", indices.reshape(-1, places), sides[:places])
-    return _zeros(sides, updates).index_put_(columns, updates.reshape(columns[0].shape[0], *sides[places:]))
+    listed = indices.reshape(-1, places)
+    rows = updates.reshape(listed.shape[0], *sides[places:])
+    return _zeros(sides, updates).index_put_(*_columns("scatter_nd", listed, rows, sides[:places]))
 
 
 def _zeros(shape: Sequence[int], like: Tensor) -> Tensor:
@@ -106,8 +107,20 @@ def _zeros(shape: Sequence[int], like: Tensor) -> Tensor:
     return allocate(TensorSpec(shape, like.dtype), like.device).zero_() if is_plain([like]) else like.new_zeros(shape)
 
 
-def _columns(op: str, indices: Tensor, sides: Sequence[int]) -> tuple[Tensor, ...]:
+def _columns(op: str, indices: Tensor, rows: Tensor, sides: Sequence[int]) -> tuple[tuple[Tensor, ...], Tensor]:
+    """The columns to index by, and the rows to write there."""
     if is_plain([indices]):
         check_inside(op, indices, sides)
-    # A negative index must not count from the end.
-    return indices.long().where(indices >= 0, 2**62).unbind(1)
+    if indices.is_cpu or indices.shape[0] == 0:
+        # A negative index must not count from the end.
+        return indices.long().where(indices >= 0, 2**62).unbind(1), rows
+    # A GPU cannot raise and go on. A row outside is dropped there, by repeating one that is inside.
+    columns = indices.long().unbind(1)
+    is_inside = torch.stack([(place >= 0) & (place < side) for place, side in zip(columns, sides, strict=True)]).all(0)
+    first = is_inside.int().argmax()[None]
+
+    def mended(values: Tensor) -> Tensor:
+        is_kept = is_inside.view(-1, *[1] * (values.dim() - 1))
+        return values.where(is_kept, values[first].detach().where(is_kept[first], 0))
+
+    return tuple([mended(column) for column in columns]), mended(rows)

@@ -5,6 +5,7 @@ An autograd function gets a new ``forward`` and ``backward``. Replacing ``apply`
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -89,9 +90,20 @@ def without_gradient(function: Any, compute: Callable[..., Any]) -> None:
         ctx.mark_non_differentiable(*(results if isinstance(results, tuple) else [results]))
         return results
 
-    function.forward = staticmethod(forward)
+    set_methods(function, forward)
 
 
 def reroute(function: Any, op: Operator, operands: Callable[..., tuple[Any, ...]], **places: int) -> None:
     """Give those `methods` to one of mmcv's classes."""
-    function.forward, function.backward = map(staticmethod, methods(op, operands, **places))
+    set_methods(function, *methods(op, operands, **places))
+
+
+def set_methods(function: Any, forward: Callable[..., Any], backward: Callable[..., Any] | None = None) -> None:
+    """The new ``forward`` keeps mmcv's parameters, because ``apply`` looks its keywords up in the code itself."""
+    parameters = inspect.signature(function.forward).parameters
+    names = ", ".join([*parameters, "*more"])
+    named = eval(f"lambda forward: lambda {names}: forward({names})")(forward)
+    named.__defaults__ = tuple(each.default for each in parameters.values() if each.default is not each.empty)
+    function.forward = staticmethod(named)
+    if backward is not None:
+        function.backward = staticmethod(backward)

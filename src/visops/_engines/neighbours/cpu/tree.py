@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ...._runtime.cpu.language import (
     Lanes,
+    Opaque,
     Pointer,
     Scalar,
     Task,
@@ -80,13 +81,14 @@ def plant(points: Tensor, dtype: torch.dtype, starts: Tensor | None = None) -> F
         starts, points = torch.arange(len(points) + 1, device="cpu") * points.shape[1], points.flatten(0, 1)
     clouds, (rows, dimensions) = len(starts) - 1, points.shape
     leaves, groups, axes = rows // WIDTH + clouds, rows // (WIDTH * (WIDTH - 1)) + 2 * clouds, max(dimensions, 3)
-    parts = (
+    specs = (
         TensorSpec((leaves, axes, WIDTH), dtype),
         TensorSpec((leaves, WIDTH), torch.int32),
         TensorSpec((groups, axes, 2, WIDTH), dtype),
         TensorSpec((groups, WIDTH), torch.int32),
     )
-    return Forest(as_view(widened(points, dtype)), as_view(starts), *[as_view(workspace(part)) for part in parts])
+    parts: list[View[Opaque]] = [as_view(part) for part in (widened(points, dtype), starts, *map(workspace, specs))]
+    return Forest(*parts)
 
 
 def grow(forests: list[Forest], dtype: torch.dtype, most_unsorted: int) -> None:

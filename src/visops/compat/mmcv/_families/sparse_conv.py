@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from ...._ops.sparse_conv import op
 from ...._ops.sparse_conv.geometry import NAME, Window
 from ...._ops.sparse_conv.pairing import find_pairs, used_taps
-from ...._runtime.checks import as_integers, as_size, check_shape, check_tensor
+from ...._runtime.checks import as_size, check_shape, check_tensor
 from ...._runtime.dispatch.precision import call_as_given
 from ...._runtime.dispatch.schema import Size
 from ..._buffers import outside_autograd
@@ -33,10 +33,8 @@ def _pair_builder(axes: int, name: str) -> Callable[..., list[Tensor]]:
     ) -> list[Tensor]:
         check_tensor(NAME, "indices", indices)
         check_shape(NAME, "indices", indices, "N", 1 + axes)
-        shapes = as_integers(NAME, "spatial_shape", in_shape), as_integers(NAME, "out_shape", out_shape)
-        settings = zip(Window._fields, (ksize, stride, padding, dilation), strict=True)
-        window = Window(*[as_integers(NAME, setting, value) for setting, value in settings])
-        return list(find_pairs(indices, batch_size, *shapes, window, subm, transpose))
+        window = Window(ksize, stride, padding, dilation)
+        return list(find_pairs(indices, batch_size, in_shape, out_shape, window, subm, transpose))
 
     build.__name__ = name
     return build

@@ -3,6 +3,8 @@ from typing import Any
 
 from torch import Tensor
 
+from .._rerouting import set_methods
+
 
 def _function(module: ModuleType) -> None:
     """It refuses a batch that ``im2col_step`` does not divide."""
@@ -24,7 +26,7 @@ def _function(module: ModuleType) -> None:
         # The step sizes a workspace that visops does not have, and 1 divides any batch.
         return original(ctx, input, offset, weight, stride, padding, dilation, groups, deform_groups, bias, 1)
 
-    module.DeformConv2dFunction.forward = staticmethod(forward)
+    set_methods(module.DeformConv2dFunction, forward)
 
 
 REPAIRS = {"DeformConv2dFunction": _function}

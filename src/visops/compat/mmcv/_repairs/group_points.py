@@ -6,7 +6,7 @@ from torch import Tensor
 from ...._engines.neighbours.clouds import are_stacked
 from ...._ops.group_points import op
 from ...._ops.group_points.api import query_and_group
-from .._rerouting import methods
+from .._rerouting import methods, set_methods
 
 
 def _function(module: ModuleType) -> None:
@@ -21,7 +21,7 @@ def _function(module: ModuleType) -> None:
     def backward(ctx: Any, grad: Tensor) -> Any:
         return (stacked if ctx.is_stacked else batched)[1](ctx, grad)
 
-    module.GroupingOperation.forward, module.GroupingOperation.backward = staticmethod(forward), staticmethod(backward)
+    set_methods(module.GroupingOperation, forward, backward)
 
 
 def _layer(module: ModuleType) -> None:

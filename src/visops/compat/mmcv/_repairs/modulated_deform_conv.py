@@ -3,6 +3,8 @@ from typing import Any
 
 from torch import Tensor
 
+from .._rerouting import set_methods
+
 
 def _function(module: ModuleType) -> None:
     """Under autocast, early releases bring the input and weight to the offsets' dtype, but not the bias and mask."""
@@ -20,7 +22,7 @@ def _function(module: ModuleType) -> None:
         bias = None if bias is None else bias.to(offset.dtype)
         return original(ctx, input, offset, mask.to(offset.dtype), weight, bias, *settings)
 
-    module.ModulatedDeformConv2dFunction.forward = staticmethod(forward)
+    set_methods(module.ModulatedDeformConv2dFunction, forward)
 
 
 REPAIRS = {"ModulatedDeformConv2dFunction": _function}

@@ -7,7 +7,7 @@ from torch import Tensor
 from ...._ops.roi_align import op
 from ...._runtime.checks import as_float, as_int, as_pair
 from ...._runtime.dispatch.onnx import refuse_torchscript_exporter
-from .._rerouting import methods
+from .._rerouting import methods, set_methods
 
 _NAME = "roi_align"
 # From this opset on, the RoiAlign node aligns boxes itself unless it is told not to.
@@ -43,7 +43,7 @@ def _function(module: ModuleType) -> None:
     def backward(ctx: Any, grad: Tensor) -> Any:
         return largest_backward(ctx, grad) if ctx.takes_largest else average_backward(ctx, grad)
 
-    function.forward, function.backward = staticmethod(forward), staticmethod(backward)
+    set_methods(function, forward, backward)
     function.symbolic = staticmethod(_node)
 
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from ...._ops.roi_pool import op
 from ...._runtime.checks import as_float, as_pair
 from ...._runtime.dispatch.onnx import refuse_torchscript_exporter
-from .._rerouting import methods
+from .._rerouting import methods, set_methods
 
 _NAME = "roi_pool"
 
@@ -25,7 +25,7 @@ def _function(module: ModuleType) -> None:
     def backward(ctx: Any, grad: Tensor) -> Any:
         return from_argmax(ctx, grad) if ctx.has_argmax else by_pooling_again(ctx, grad)
 
-    module.RoIPoolFunction.forward, module.RoIPoolFunction.backward = staticmethod(forward), staticmethod(backward)
+    set_methods(module.RoIPoolFunction, forward, backward)
 
 
 def _operands(input: Tensor, rois: Tensor, output_size: Any, scale: float) -> tuple[Any, ...]:

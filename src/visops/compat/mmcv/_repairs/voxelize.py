@@ -3,11 +3,12 @@ from types import ModuleType
 from typing import Any
 
 from ...._ops.voxelization.api import describe_grid, voxelization
+from .._rerouting import set_methods
 
 
 def _function(module: ModuleType) -> None:
     """It clears and keeps room for ``max_voxels``, however few there are."""
-    module._Voxelization.forward = staticmethod(lambda ctx, *args: voxelization(*args))
+    set_methods(module._Voxelization, lambda ctx, *args: voxelization(*args))
 
 
 def _layer(module: ModuleType) -> None:
