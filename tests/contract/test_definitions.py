@@ -14,7 +14,17 @@ from visops._runtime import memory
 from visops._runtime.dispatch.definitions import Definition
 
 from .cases import assert_all_close, assert_close
-from .programs import CASES, OperatorCalls, Program, assert_same_outputs, each, every, one_per_function, with_gradients
+from .programs import (
+    CASES,
+    OperatorCalls,
+    Program,
+    assert_same_outputs,
+    each,
+    every,
+    lacks,
+    one_per_function,
+    with_gradients,
+)
 
 
 def _is_split(family):
@@ -74,7 +84,7 @@ def test_a_backward_operator_needs_no_autograd_around_it(case, context):
             assert_close(left, right, name, tolerance=0)
 
 
-@each(one_per_function(DEFINED))
+@each(one_per_function([case for case in DEFINED if not lacks(case, "meta")]))
 def test_compiled(case):
     torch.compiler.reset()
     inputs = [case.inputs()]

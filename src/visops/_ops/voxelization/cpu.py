@@ -41,7 +41,7 @@ def dynamic_voxelization(call: Call) -> Launch:
 def hard_voxelization(call: Call) -> Launch:
     grid, lanes = grid_of(call.voxel_size, call.coors_range), lanes_for(call.points.dtype)
     outputs = call.slots, call.coors, call.num_points, call.count.view(1)
-    return _number(1, *outputs, call.points, grid, call.max_points, lanes)
+    return _number(1, *outputs, call.points, grid, call.max_points, min(len(call.points), call.max_voxels), lanes)
 
 
 def fill_voxels(call: Call) -> Launch:
@@ -68,14 +68,15 @@ def _number(
     points: View,
     grid: Grid,
     max_points: int,
+    most: int,
     lanes: Lanes,
 ) -> None:
-    most, (width, height, _) = coors.shape[0], grid.sides
+    rows, (width, height, _) = coors.shape[0], grid.sides
     planes, cells = zeros(task, lanes.dtype, 3 * _RUN), scratch(task, int32, 3 * _RUN)
     numbering, keys, slot_of, size_of = new_numbering(task, most), scratch(task, int64, _RUN), at(slots), at(sizes)
     for _ in task:
         voxels = 0
-        fill(size_of, most, 0)
+        fill(size_of, rows, 0)
         for first in range(0, points.shape[0], _RUN):
             run = _find_cells(cells, planes, points, first, grid, lanes)
             for i in range(run):
@@ -90,7 +91,7 @@ def _number(
                     size_of[voxel] += 1
                 else:
                     slot_of[first + i] = -1
-        fill(at(coors, voxels), 3 * (most - voxels), 0)
+        fill(at(coors, voxels), 3 * (rows - voxels), 0)
         count[0] = voxels
 
 

@@ -39,8 +39,7 @@ def hard_voxelization(
     check_range(_NAME, "max_points", max_points, 1, _MOST_IN_A_VOXEL)
     if max_voxels < 0:
         raise ValueError(f"{_NAME}: max_voxels must be at least 0, or -1 for dynamic voxels, got {max_voxels}")
-    most: Any = torch.sym_min(count, max_voxels)
-    coors, num_points = TensorSpec((most, 3), torch.int32), TensorSpec((most,), torch.int32)
+    coors, num_points = TensorSpec((count, 3), torch.int32), TensorSpec((count,), torch.int32)
     return TensorSpec((count,), torch.int64), coors, num_points, TensorSpec((), torch.int64)
 
 

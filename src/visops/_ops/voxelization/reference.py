@@ -25,21 +25,18 @@ def dynamic_voxelization(points: Tensor, voxel_size: Sequence[float], coors_rang
 
 
 def hard_voxelization(call: Call) -> None:
-    cells, (width, height, _) = (
-        dynamic_voxelization(call.points, call.voxel_size, call.coors_range),
-        grid_of(call.voxel_size, call.coors_range).sides,
-    )
-    (z, y, x), most = cells.long().unbind(1), len(call.coors)
+    cells = dynamic_voxelization(call.points, call.voxel_size, call.coors_range)
+    (width, height, _), (z, y, x) = grid_of(call.voxel_size, call.coors_range).sides, cells.long().unbind(1)
     keys, order = ((z * height + y) * width + x).sort(stable=True)
     ranks = ranks_in_runs(keys)
     founders = order[torch.arange(len(keys), device=keys.device) - ranks]
     founds = torch.zeros_like(keys).scatter_(0, order, ((ranks == 0) & (keys >= 0)).long())
     voxels = (founds.cumsum(0) - 1)[founders]
-    is_kept = (keys >= 0) & (voxels < most) & (ranks < call.max_points)
+    is_kept, rows = (keys >= 0) & (voxels < call.max_voxels) & (ranks < call.max_points), len(keys)
     call.slots.scatter_(0, order, (voxels * call.max_points + ranks).where(is_kept, -1))
-    call.num_points.copy_(sizes_of(voxels.where(is_kept, most), most))
-    call.coors.copy_(cells.new_zeros(most + 1, 3).index_copy_(0, voxels.where(is_kept, most), cells[order])[:most])
-    call.count.copy_(founds.sum().clamp(max=most))
+    call.num_points.copy_(sizes_of(voxels.where(is_kept, rows), rows))
+    call.coors.copy_(cells.new_zeros(rows + 1, 3).index_copy_(0, voxels.where(is_kept, rows), cells[order])[:rows])
+    call.count.copy_(founds.sum().clamp(max=call.max_voxels))
 
 
 def fill_voxels(call: Call) -> None:
