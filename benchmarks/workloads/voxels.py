@@ -59,10 +59,9 @@ def _encoder(library: Any) -> nn.Module:
 
 def _sites(options: Options, count: int) -> tuple[Tensor, Tensor]:
     """More points than a frame has are several frames."""
-    frames = [
-        visops.voxelization(_frame(options, min(count, 10_000) if count != _FRAME else count), *_SECOND, count)[1]
-        for _ in range(options.size(max(count // 10_000, 1), 1))
-    ]
+    size, batch = (count, 1) if count == _FRAME else (10_000, options.size(count // 10_000, 1))
+    # Building a trial must compile none of the kernels whose first call is timed.
+    frames = [on_the_reference(visops.voxelization, _frame(options, size), *_SECOND, size)[1] for _ in range(batch)]
     indices = torch.cat([nn.functional.pad(cells, (1, 0), value=item) for item, cells in enumerate(frames)])
     return torch.randn(len(indices), 4, device=options.place), indices
 
@@ -101,7 +100,7 @@ def _second(options: Options, package: str = "visops", count: int = _FRAME) -> T
         {NO_LAYOUT: lambda: _run(library, model, features, indices, batch).features},
         [peer],
         [features, indices, *model.parameters()],
-        flops=_flops(_encoder(visops).to(options.place), features, indices) if count == _FRAME else 0,
+        flops=on_the_reference(_flops, _encoder(visops).to(options.place), features, indices) if count == _FRAME else 0,
         expected=in_order if peer.is_installed() else None,
     )
 

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._pytree import tree_leaves, tree_map
@@ -79,6 +80,6 @@ def test_a_size_that_the_data_decides_is_symbolic(case):
     with pytest.raises((NotImplementedError, RuntimeError)):
         case.call(**case.inputs(device="meta"))
     inputs = case.inputs()
-    with FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True) as mode:
+    with FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True) as mode, enable_python_dispatcher():
         output = tree_leaves(case.call(**tree_map(mode.from_tensor, inputs)))[0]
     assert isinstance(output.shape[0], torch.SymInt)
