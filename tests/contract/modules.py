@@ -10,4 +10,6 @@ class ModuleCase:
     build: Callable
     make_args: Callable[[], tuple]  # The arguments of `forward`, in float32.
     state_keys: tuple[str, ...] = ()  # Checkpoints name these, so they never change.
+    # A differentiable tensor from the module and those arguments, if `forward` does not take and give just these.
+    run: Callable = lambda module, *args: module(*args)
     family: str = ""

@@ -15,12 +15,12 @@ from .programs import every
 pytestmark = every(collect("MODULES"))
 
 
-def _results(module, case, call=lambda module, *args: module(*args)):
+def _results(module, case, call=None):
     """The output, and the gradients of all parameters and floating-point arguments."""
     torch.manual_seed(1)
     args = tree_map_only(torch.Tensor, lambda t: t.requires_grad_(t.is_floating_point()), case.make_args())
     module.zero_grad()
-    output = call(module, *args)
+    output = (call or case.run)(module, *args)
     output.square().sum().backward()
     tensors = [leaf for leaf in tree_leaves(args) if isinstance(leaf, torch.Tensor)]
     return [output, *(tensor.grad for tensor in (*tensors, *module.parameters()))]
@@ -53,7 +53,9 @@ def test_activation_checkpointing(case, reentrant):
     def checkpointed(module, *args):
         # The reentrant form sees only tensors that are passed one by one.
         leaves, structure = torch.utils._pytree.tree_flatten(args)
-        return checkpoint(lambda *leaves: module(*structure.unflatten(leaves)), *leaves, use_reentrant=reentrant)
+        return checkpoint(
+            lambda *leaves: case.run(module, *structure.unflatten(leaves)), *leaves, use_reentrant=reentrant
+        )
 
     module = case.build()
     _assert_equal(_results(module, case, checkpointed), _results(module, case))
@@ -69,7 +71,7 @@ def test_inference_mode(case):
     want = _results(module, case)[0]
     with torch.inference_mode():
         torch.manual_seed(1)
-        got = module(*case.make_args())
+        got = case.run(module, *case.make_args())
     assert got.is_inference()
     _assert_equal(got, want)
 

@@ -140,11 +140,10 @@ def main():
         for case, setting in itertools.product(real_layers(Sizes())[family], settings):
             launches = launches_of(case, setting, target)
             faults += [f"{case.name}: launches no kernel"] * (not launches)
-            for launch in launches:
-                if (
-                    arguments.kernel in launch.name
-                    and (key := (launch.name, target, launch.specialisation())) not in seen
-                ):
+            for launch in [launch for launch in launches if arguments.kernel in launch.name]:
+                if (key := (launch.name, target, launch.specialisation())) in seen:
+                    print(f"{case.name}: {launch.name} {target} {setting} is an earlier build")
+                else:
                     seen.add(key)
                     faults += check(launch, case, setting, target, most_registers)
     sys.exit("\n".join(faults) or None)

@@ -7,6 +7,7 @@ import visops
 from .. import clouds
 from ..cases import OUTPUTS, Case, Recording, recorded_module
 from ..drawing import drawn_case
+from ..modules import ModuleCase
 
 _NAME, _FEATS = "dynamic_scatter", ("feats",)
 
@@ -31,6 +32,14 @@ RUNS_ON = {_NAME: "dynamic_scatter_voxels"}
 RECORDINGS = [
     Recording(_NAME, visops.dynamic_scatter, OUTPUTS, {"feats": "grad_feats"}),
     recorded_module("DynamicScatter", "points", "coors"),
+]
+MODULES = [
+    ModuleCase(
+        "DynamicScatter",
+        partial(visops.DynamicScatter, [1] * 3, [0] * 3 + [4] * 3, True),
+        lambda: (_make()["feats"].float(), _make()["coors"]),
+        run=lambda module, *args: module(*args)[0],
+    )
 ]
 
 

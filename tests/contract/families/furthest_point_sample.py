@@ -7,6 +7,7 @@ import visops
 from .. import clouds
 from ..cases import Case, Recording, recorded_module
 from ..drawing import drawn_case
+from ..modules import ModuleCase
 
 _NAME = "furthest_point_sample"
 
@@ -35,6 +36,14 @@ RECORDINGS = [
     Recording(_NAME, visops.furthest_point_sample),
     Recording(f"{_NAME}_with_dist", visops.furthest_point_sample_with_dist),
     recorded_module("PointsSampler", "points_xyz", "features"),
+]
+MODULES = [
+    ModuleCase(
+        "PointsSampler",
+        partial(visops.PointsSampler, [4], ["FS"]),
+        lambda: tuple(part.float() for part in _sampler_inputs().values()),
+        run=lambda module, points, features: visops.gather_points(features, module(points, features)),
+    )
 ]
 
 

@@ -5,6 +5,7 @@ import visops
 from .. import clouds
 from ..cases import Case, recorded_module
 from ..drawing import drawn_case
+from ..modules import ModuleCase
 
 _NAME, _BOTH = "RoIPointPool3d", ("points", "point_features")
 
@@ -20,6 +21,14 @@ def _make():
 CASES = [Case(_NAME, visops.RoIPointPool3d(8), _make, _BOTH, _BOTH, odd_inputs=clouds.with_flaws("boxes3d"))]
 WITHOUT = [(_NAME, "autocast")]
 RECORDINGS = [recorded_module(_NAME, "points", "point_features", "boxes3d")]
+MODULES = [
+    ModuleCase(
+        _NAME,
+        lambda: visops.RoIPointPool3d(8),
+        lambda: tuple(part.float() for part in _make().values()),
+        run=lambda module, *args: module(*args)[0],
+    )
+]
 
 
 def draw_roipoint_pool3d(draw):

@@ -8,6 +8,7 @@ import visops
 
 from ..cases import OUTPUTS, Case, Recording
 from ..drawing import drawn_case
+from ..modules import ModuleCase
 
 _BOTH, _SHAPE = ("features", "weight"), (5, 6, 7)
 
@@ -71,6 +72,37 @@ RECORDINGS = [
     _recording(f"{name}{axes}d")
     for name in ("SubMConv", "SparseConv", "SparseConvTranspose", "SparseMaxPool")
     for axes in (2, 3)
+]
+
+
+def _module(name, build, state_keys=()):
+    axes = 2 if "2d" in name else 3
+
+    def make_args():
+        indices = sites(_SHAPE[:axes])
+        return torch.randn(len(indices), 3), indices
+
+    def run(module, features, indices):
+        sparse = visops.SparseConvTensor(features, indices, _SHAPE[:axes], 2)
+        if "Inverse" in name:
+            earlier = getattr(visops, f"SparseConv{axes}d")(3, 3, 2, bias=False, indice_key="a")
+            torch.nn.init.ones_(earlier.weight)
+            sparse = earlier(sparse)
+        # The base class computes nothing.
+        return (sparse if name == "SparseModule" else module(sparse)).dense()
+
+    return ModuleCase(name, build, make_args, state_keys, run)
+
+
+MODULES = [
+    *(
+        _module(name, partial(getattr(visops, name), 3, 4, 2, indice_key="a"), ("weight", "bias"))
+        for kind in ("SubMConv", "SparseConv", "SparseConvTranspose", "SparseInverseConv")
+        for name in (f"{kind}2d", f"{kind}3d")
+    ),
+    *(_module(name, partial(getattr(visops, name), 2)) for name in ("SparseMaxPool2d", "SparseMaxPool3d")),
+    _module("SparseSequential", lambda: visops.SparseSequential(a=visops.SubMConv3d(3, 4, 3)), ("a.weight", "a.bias")),
+    _module("SparseModule", visops.SparseModule),
 ]
 
 

@@ -7,6 +7,7 @@ import visops
 from .. import clouds
 from ..cases import OUTPUTS, Case, Recording
 from ..drawing import drawn_case
+from ..modules import ModuleCase
 
 _NAME, _POINTS = "voxelization", ("points",)
 _voxelize = partial(visops.voxelization, voxel_size=(0.125, 0.25, 0.0625), coors_range=(0, 0, -0.125, 0.875, 1, 0.125))
@@ -29,6 +30,14 @@ CASES = [
 ]
 WITHOUT = [(_NAME, "autocast"), *((f"{_NAME}-hard", what) for what in ("vmap", "meta", "onnx"))]
 RECORDINGS = [Recording(_NAME, visops.voxelization, OUTPUTS, exact=OUTPUTS)]
+MODULES = [
+    ModuleCase(
+        "Voxelization",
+        partial(visops.Voxelization, *_voxelize.keywords.values(), 4),
+        lambda: (_make()["points"].float(),),
+        run=lambda module, points: module(points)[0],
+    )
+]
 
 
 def draw_voxelization(draw):

@@ -33,8 +33,9 @@ def distances(
     """Squared, from some points to one other. NaN where there is none."""
     gap = tl.load(points, exist, other=float("nan")) - tl.load(other)
     squares = gap * gap
-    for axis in tl.range(1, AXES, loop_unroll_factor=2):
-        gap = tl.load(points + axis * stride, exist, other=0.0) - tl.load(other + axis * other_stride)
+    for _ in range(1, AXES):
+        points, other = points + stride, other + other_stride
+        gap = tl.load(points, exist, other=0.0) - tl.load(other)
         squares += gap * gap
     return squares
 

@@ -25,20 +25,10 @@ def _launch(call: Call, points: Tensor, axes: int) -> None:
     clouds, count, _ = call.points.shape
     reach = gpu.workspace(TensorSpec((clouds, count), sum_dtype(points.dtype)), points.device)
     sizes = count, call.output.shape[1], thread_bits(count, call.tie_width)
-    warps = call.tie_width // 64
-    gpu.launch(
-        _sample,
-        (clouds,),
-        points.device,
-        call.output,
-        points,
-        reach,
-        *sizes,
-        axes,
-        call.tie_width,
-        num_warps=warps,
-        **EXACT,
-    )
+    arguments = call.output, points, reach, *sizes, axes, call.tie_width
+    # Two lanes to a thread leave each the registers that it needs.
+    options = {"num_warps": call.tie_width // 64, **gpu.at_most_registers(128, points.device), **EXACT}
+    gpu.launch(_sample, (clouds,), points.device, *arguments, **options)
 
 
 @gpu.kernel
