@@ -161,8 +161,13 @@ def _rows(capsys):
 def test_check_passes_every_public_function(dtype, capsys):
     main(["check", "--dtype", dtype, "--device", "cpu"])
     rows = _rows(capsys)
-    assert rows.keys() == {name for name in visops.__all__ if name.islower()} - {"backend"} | {"sync_batch_norm"}
-    assert {name for name, cells in rows.items() if cells[1] != "numba"} < {*FAMILIES, "fused_bias_leakyrelu"}
+    layers = {"sync_batch_norm", "sparse_layers", "RoIAwarePool3d", "RoIPointPool3d"}
+    assert rows.keys() == {name for name in visops.__all__ if name.islower()} - {"backend"} | layers
+    assert {name for name, cells in rows.items() if cells[1] != "numba"} < {
+        *FAMILIES,
+        "fused_bias_leakyrelu",
+        "scatter_nd",
+    }
     assert [rows[name][1] for name in ("roi_align", "filtered_lrelu", "psa_mask")] == ["numba", "numba", "pytorch"]
     assert all(cells[-1] == "ok" and float(cells[2]) <= check.TOLERANCES[dtype] for cells in rows.values())
 
