@@ -2,11 +2,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from ..._engines.polygons.examples import example_boxes, example_polygons
 from ..._engines.polygons.forms import as_rows, from_corners
+from ..._runtime.memory import sum_dtype
 from . import op
 
 
@@ -88,7 +88,7 @@ def boxes_iou_bev(boxes_a: Tensor, boxes_b: Tensor) -> Tensor:
 
 
 def examples(features: Tensor) -> Iterator[partial[Any]]:
-    for dtype in dict.fromkeys((torch.float32, features.dtype)):
+    for dtype in dict.fromkeys((sum_dtype(features.dtype), features.dtype)):
         boxes, solids, polygons = example_boxes(300, dtype), example_boxes(60, dtype, True), example_polygons(60, dtype)
         yield partial(box_iou_rotated, boxes[:40], boxes)
         yield partial(box_iou_rotated, boxes, boxes.flip(0), "iof", True)
