@@ -47,10 +47,8 @@ def _interpolation(options: Options) -> _Problem:
 
 def _mixture(options: Options) -> _Problem:
     points, _ = _clouds(options, 2, 1024, 0)
-    indices, cloud = (
-        visops.knn(32, points).mT.long().to(options.place),
-        torch.arange(2, device=options.place)[:, None, None],
-    )
+    indices = visops.knn(32, points).mT.long().to(options.place)
+    cloud = torch.arange(2, device=options.place)[:, None, None]
 
     def plain(scores: Tensor, own: Tensor, centres: Tensor) -> Tensor:
         return torch.einsum("bnkm,bnkmo->bonk", scores, own[cloud, indices] - centres[cloud, indices[..., :1]])

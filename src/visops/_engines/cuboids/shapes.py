@@ -18,7 +18,7 @@ def frames_of(boxes: Tensor, dtype: torch.dtype) -> Tensor:
     boxes = boxes.to(dtype)
     halves, yaw = boxes[..., 3:6] / 2, boxes[..., 6:]
     frames = torch.cat([boxes[..., :2], boxes[..., 2:3] + halves[..., 2:], halves, yaw.cos(), yaw.sin()], -1)
-    return frames + (boxes * 0).sum(-1, keepdim=True)
+    return (frames + (boxes * 0).sum(-1, keepdim=True)).contiguous()
 
 
 def example_boxes(count: int, dtype: torch.dtype) -> Tensor:

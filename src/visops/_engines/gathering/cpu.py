@@ -41,7 +41,7 @@ _FEW_CHANNELS = 4
 def gather(output: Tensor, features: Tensor, indices: Tensor, weights: Tensor | None) -> None:
     """Fill a contiguous ``(B, C, P)``."""
     (batch, channels, count), outputs = features.shape, output.shape[2]
-    indices, threads = indices.to(torch.int32).contiguous(), 1 + output.numel() // _THREAD_VALUES
+    indices, threads = widened(indices, torch.int32), 1 + output.numel() // _THREAD_VALUES
     if weights is None and _is_thin(channels, count, outputs):
         _pick(batch * channels, output, features, indices, threads=threads)
         return
@@ -55,7 +55,7 @@ def spread(output: Tensor, grads: Tensor, indices: Tensor, weights: Tensor | Non
     """Fill the ``(B, C, N)`` gradient of the features from ``(B, C, P)``."""
     (batch, channels, count), real = output.shape, sum_dtype(output.dtype)
     lanes = lanes_of(real, 1) if _is_thin(channels, count, indices[0].numel()) else lanes_for(real)
-    indices, weights = indices.to(torch.int32).contiguous(), weights if weights is None else widened(weights, real)
+    indices, weights = widened(indices, torch.int32), weights if weights is None else widened(weights, real)
     threads = 1 + (grads.numel() + output.numel()) // _THREAD_VALUES
     _spread(batch * -(-channels // lanes.count), output, grads, indices, weights, lanes, threads=threads)
 

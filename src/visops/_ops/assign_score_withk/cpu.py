@@ -60,10 +60,8 @@ def _assign(
     task: Task, output: View, scores: View, points: View, centres: View, indices: View[int], lanes: Lanes
 ) -> None:
     (_, count, kernels, channels), (_, rows, neighbours) = points.shape, indices.shape
-    runs, tile = (
-        (rows + _ITEM_CENTRES - 1) // _ITEM_CENTRES,
-        scratch(task, lanes.dtype, _ITEM_CENTRES * neighbours * channels),
-    )
+    runs = (rows + _ITEM_CENTRES - 1) // _ITEM_CENTRES
+    tile = scratch(task, lanes.dtype, _ITEM_CENTRES * neighbours * channels)
     for item in task:
         cloud, first = item // runs, item % runs * _ITEM_CENTRES
         pairs = minimum(_ITEM_CENTRES, rows - first) * neighbours

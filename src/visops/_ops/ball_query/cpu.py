@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from ..._engines.neighbours.clouds import starts_of
@@ -20,6 +19,7 @@ from ..._engines.neighbours.cpu.tree import (
     leaf_of,
     leaves_for,
     plant,
+    starts_in_batch,
     tree_of,
 )
 from ..._runtime.cpu.language import (
@@ -62,8 +62,7 @@ class _Ball(NamedTuple):
 
 
 def ball_query(call: Call) -> None:
-    centre_starts = torch.arange(len(call.xyz) + 1, device="cpu") * call.center_xyz.shape[1]
-    _query(call, None, centre_starts, 0)
+    _query(call, None, starts_in_batch(call.center_xyz), 0)
 
 
 def stack_ball_query(call: Call) -> None:
@@ -116,10 +115,8 @@ def _search(
 
 @inline
 def _list_hits(to: Pointer[int], tree: Tree, leaf: int, ball: _Ball, limit: int, lanes: Lanes) -> int:
-    squares, indices = (
-        distances_to(leaf_of(tree, leaf), ball.centre, 1, 3, lanes),
-        indices_at(tree.indices, leaf, lanes),
-    )
+    squares = distances_to(leaf_of(tree, leaf), ball.centre, 1, 3, lanes)
+    indices = indices_at(tree.indices, leaf, lanes)
     is_hit = (squares >= ball.inner) & (squares < ball.outer) | (squares == 0)
     return store_where(to, indices, is_hit & (indices < limit))
 

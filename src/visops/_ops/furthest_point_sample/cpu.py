@@ -48,8 +48,6 @@ from ..._runtime.dispatch.schema import Call
 from ..._runtime.memory import sum_dtype
 from .ties import thread_bits
 
-_MOST_UNSORTED = 64
-
 
 class _Furthest(NamedTuple):
     """For each point or node: the squared distance from the samples, and the rank among equals, of its furthest."""
@@ -67,7 +65,7 @@ class _Ties(NamedTuple):
 def furthest_point_sample(call: Call) -> None:
     real, (clouds, count, _) = sum_dtype(call.points.dtype), call.points.shape
     forest = plant(call.points, real)
-    grow([forest], real, _MOST_UNSORTED)
+    grow([forest], real)
     _sample(clouds, call.output, forest, count, thread_bits(count, call.tie_width), lanes_in(real))
 
 
@@ -130,11 +128,9 @@ def _come_nearer(
 @kernel
 def _sample_by_rows(task: Task, output: View[int], matrices: View, bits: int, lanes: Lanes) -> None:
     count = matrices.shape[1]
-    ties, points, best = (
-        _new_ties(task, count, bits),
-        _new_furthest(task, count + WIDTH, lanes),
-        _new_furthest(task, 1, lanes),
-    )
+    ties = _new_ties(task, count, bits)
+    points = _new_furthest(task, count + WIDTH, lanes)
+    best = _new_furthest(task, 1, lanes)
     for cloud in task:
         fill(points.reach + count, WIDTH, -math.inf)
         fill(points.ranks + count, WIDTH, NOBODY)

@@ -26,7 +26,7 @@ def _launch(call: Call, points: Tensor, axes: int) -> None:
     reach = gpu.workspace(TensorSpec((clouds, count), sum_dtype(points.dtype)), points.device)
     sizes = count, call.output.shape[1], thread_bits(count, call.tie_width)
     arguments = call.output, points, reach, *sizes, axes, call.tie_width
-    # Given more registers, the assembler loads so many features ahead that it spills.
+    # Left to itself the assembler spills float64 coordinates, and held to this it spills features.
     registers = gpu.at_most_registers(128, points.device) if axes <= 3 else {}
     gpu.launch(_sample, (clouds,), points.device, *arguments, num_warps=call.tie_width // 64, **registers, **EXACT)
 

@@ -21,8 +21,6 @@ def tie_ranks(count: int, tie_width: int, device: torch.device) -> Tensor:
     for bit in range(tie_width.bit_length() - 1):
         # The count may be symbolic.
         exists = torch.full_like(index, count) >= 2 << bit
-        backwards, threads = (
-            torch.where(exists, 2 * backwards + index // (1 << bit) % 2, backwards),
-            threads * (1 + exists),
-        )
+        backwards = torch.where(exists, 2 * backwards + index // (1 << bit) % 2, backwards)
+        threads = threads * (1 + exists)
     return backwards * count + index // threads

@@ -24,7 +24,7 @@ _RUN, _THREAD_PAIRS = 512, 1 << 17
 
 def points_in_boxes_part(call: Call) -> None:
     real, (items, threads) = geometry_dtype(call.points, call.boxes), _shares(call)
-    frames = frames_of(call.boxes, real).contiguous()
+    frames = frames_of(call.boxes, real)
     _find_first(items, call.output, planar(call.points, real), frames, lanes_of(real, LANES), threads=threads)
 
 

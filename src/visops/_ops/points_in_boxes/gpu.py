@@ -1,7 +1,5 @@
-import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
 from ..._engines.cuboids.shapes import frames_of
 from ..._engines.neighbours.gpu import EXACT
@@ -21,14 +19,10 @@ def points_in_boxes_all(call: Call) -> None:
 
 
 def _launch(kernel: object, call: Call) -> None:
-    frames = gpu.step(_frames, call.boxes, geometry_dtype(call.points, call.boxes))
+    frames = gpu.step(frames_of, call.boxes, geometry_dtype(call.points, call.boxes))
     runs = gpu.blocks(call.output[0].numel(), _LANES)
     arguments = call.output, gpu.strided(call.points), frames, call.points.shape[1], frames.shape[1], runs, _LANES
     gpu.launch(kernel, (len(frames) * runs,), frames.device, *arguments, **EXACT)
-
-
-def _frames(boxes: Tensor, dtype: torch.dtype) -> Tensor:
-    return frames_of(boxes, dtype).contiguous()
 
 
 @gpu.kernel

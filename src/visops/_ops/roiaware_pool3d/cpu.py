@@ -69,7 +69,7 @@ def _scene_of(call: Call) -> _Scene:
     real = geometry_dtype(call.pts, call.rois)
     return _Scene(
         as_view(planar(call.pts[None], real)),
-        as_view(frames_of(call.rois, real).contiguous()),
+        as_view(frames_of(call.rois, real)),
         as_view(call.rois[:, 2].to(real)),
         tuple(call.out_size),
         call.max_pts_per_voxel - 1,
@@ -84,11 +84,9 @@ def _pool(task: Task, output: View, features: View, scene: _Scene, average: bool
         fill(at(output, box), cells * channels, scene.frames[box, 0] * 0)
         count = _list_members(members, scene, box)
         for i in range(count):
-            to, row, size = (
-                at(output, box, members.cells[i]),
-                at(features, members.points[i]),
-                members.sizes[members.cells[i]],
-            )
+            to = at(output, box, members.cells[i])
+            row = at(features, members.points[i])
+            size = members.sizes[members.cells[i]]
             if members.ranks[i] == 0:
                 copy_run(to, row, channels)
             else:

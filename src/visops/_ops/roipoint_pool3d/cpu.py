@@ -7,7 +7,7 @@ from ..._runtime.memory import geometry_dtype, widened
 
 def roipoint_pool3d(call: Call) -> None:
     real, (batch, boxes, _) = geometry_dtype(call.points, call.boxes3d), call.boxes3d.shape
-    scene = planar(call.points, real), frames_of(call.boxes3d, real).contiguous()
+    scene = planar(call.points, real), frames_of(call.boxes3d, real)
     rows = (widened(part, call.pooled.dtype) for part in (call.points, call.point_features))
     _pool(batch * boxes, call.pooled, call.indices, *rows, *scene, lanes_of(real, LANES))
 

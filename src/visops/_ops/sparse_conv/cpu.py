@@ -58,11 +58,9 @@ _THREAD_ENTRIES = 1 << 15
 
 def sparse_conv(call: Call) -> None:
     features, weight, (rows, filters) = widened(call.features), widened(call.weight), call.output.shape
-    table, (taps, channels, _), step = (
-        _table(call, len(features), rows, call.inverse),
-        weight.shape,
-        lanes_for(weight.dtype).count,
-    )
+    table = _table(call, len(features), rows, call.inverse)
+    taps, channels, _ = weight.shape
+    step = lanes_for(weight.dtype).count
     panels = workspace(TensorSpec((taps, channels, -(-filters // step) * step), weight.dtype))
     _pack(taps, panels, weight, threads=1 + weight.numel() // _THREAD_ENTRIES)
     with summing_into(call.output) as output:
@@ -138,10 +136,8 @@ def _convolve(task: Task, output: View, features: View, panels: View, table: Vie
     (rows, filters), (taps, channels, width), lanes = output.shape, panels.shape, one_register(int32)
     # The last row is spare.
     sums = scratch(task, output.dtype, (_TILE + 1) * width)
-    sources, targets = (
-        scratch(task, int32, _TILE + BLOCK_ROWS + lanes.count),
-        scratch(task, int32, _TILE + BLOCK_ROWS + lanes.count),
-    )
+    sources = scratch(task, int32, _TILE + BLOCK_ROWS + lanes.count)
+    targets = scratch(task, int32, _TILE + BLOCK_ROWS + lanes.count)
     for item in task:
         first = item * _TILE
         fill(sums, (_TILE + 1) * width, 0)
@@ -180,10 +176,8 @@ def _correlate(
                     continue
                 copy_run(left + i * channels, at(features, source), channels)
                 for column in range(0, width, wide.count):
-                    columns, values = (
-                        minimum(wide.count, width - column),
-                        load(at(grads, target, column), wide, filters - column),
-                    )
+                    columns = minimum(wide.count, width - column)
+                    values = load(at(grads, target, column), wide, filters - column)
                     store(right + column * depth + i * columns, values, columns)
             matmul(sums, left, (1, channels), right, channels, depth, width, True)
         copy_matrix(at(output, tap), (filters, 1), sums, (width, 1), channels, filters)

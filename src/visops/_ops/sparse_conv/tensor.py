@@ -65,10 +65,8 @@ def narrowed(indices: Tensor) -> Tensor:
 
 def densified(sparse: Any, channels_first: bool = True) -> Tensor:
     """Of a `SparseConvTensor`, or mmcv's. The zeros are most of the work, so they are written once."""
-    batch, shape = (
-        as_int(_NAME, "batch_size", sparse.batch_size),
-        as_integers(_NAME, "spatial_shape", sparse.spatial_shape),
-    )
+    batch = as_int(_NAME, "batch_size", sparse.batch_size)
+    shape = as_integers(_NAME, "spatial_shape", sparse.spatial_shape)
     _, channels = check_shape(_NAME, "features", sparse.features, sparse.indices.shape[0], "C")
     if not channels_first:
         return scatter_nd(sparse.indices, sparse.features, [batch, *shape, channels])

@@ -111,11 +111,9 @@ def _find_cells(cells: Pointer[int], planes: Pointer, points: View, first: int, 
     """Fill three planes, of x, y and z, for a run of points, and return its length. A point outside gets -1 in all."""
     run = minimum(_RUN, points.shape[0] - first)
     for i in range(run):
-        planes[i], planes[_RUN + i], planes[2 * _RUN + i] = (
-            points[first + i, 0],
-            points[first + i, 1],
-            points[first + i, 2],
-        )
+        planes[i] = points[first + i, 0]
+        planes[_RUN + i] = points[first + i, 1]
+        planes[2 * _RUN + i] = points[first + i, 2]
     for i in range(0, run, lanes.count):
         x = _steps(load(planes + i, lanes), grid.low[0], grid.pitch[0], grid.sides[0])
         y = _steps(load(planes + _RUN + i, lanes), grid.low[1], grid.pitch[1], grid.sides[1])

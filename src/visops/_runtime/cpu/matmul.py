@@ -197,10 +197,8 @@ def add_dot_products(
             upper = lower = splat(lanes, 0), splat(lanes, 0), splat(lanes, 0), splat(lanes, 0)
             for k in range(0, depth, lanes.count):
                 b = load(b0 + k, lanes), load(b1 + k, lanes), load(b2 + k, lanes), load(b3 + k, lanes)
-                upper, lower = (
-                    _add_products(upper, load(a0 + k, lanes), b),
-                    _add_products(lower, load(a1 + k, lanes), b),
-                )
+                upper = _add_products(upper, load(a0 + k, lanes), b)
+                lower = _add_products(lower, load(a1 + k, lanes), b)
             for j in range(last_column + 1):
                 to[row * to_stride + column + j] += total(upper[j])
                 if last_row:

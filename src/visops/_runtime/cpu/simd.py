@@ -1,6 +1,7 @@
 """Making vectors, converting them, reducing them, and moving them to and from memory."""
 # mypy: disable-error-code="empty-body"
 
+from collections.abc import Callable
 from typing import TypeVar, overload
 
 from llvmlite import ir
@@ -86,6 +87,12 @@ def _check_halvable(count: int) -> None:
         raise KernelError(f"the number of lanes must be a power of two, got {count}")
 
 
+def _by_halves(builder: Builder, value: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    while (half := value.type.count // 2) > 0:
+        value = combine(*(shuffle(builder, value, value, range(start, start + half)) for start in (0, half)))
+    return builder.extract_element(value, I32(0))
+
+
 def _total(vector: VectorType) -> Emitted:
     _check_halvable(vector.count)
     is_float, is_unsigned = isinstance(vector.element, types.Float), not is_signed(vector.element)
@@ -95,9 +102,7 @@ def _total(vector: VectorType) -> Emitted:
 
     def emit(context: Context, builder: Builder, value: Value) -> Value:
         value, add = convert(context, builder, value, vector.element, result), builder.fadd if is_float else builder.add
-        while (half := value.type.count // 2) > 0:
-            value = add(*(shuffle(builder, value, value, range(start, start + half)) for start in (0, half)))
-        return builder.extract_element(value, I32(0))
+        return _by_halves(builder, value, add)
 
     return Emitted(result, emit)
 
@@ -117,10 +122,7 @@ def _extreme(vector: VectorType, relation: str) -> Emitted:
     def emit(context: Context, builder: Builder, value: Value) -> Value:
         compare = builder.icmp_signed if is_signed(vector.element) else builder.icmp_unsigned
         compare = builder.fcmp_ordered if isinstance(vector.element, types.Float) else compare
-        while (half := value.type.count // 2) > 0:
-            low, high = (shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
-            value = builder.select(compare(relation, low, high), low, high)
-        return builder.extract_element(value, I32(0))
+        return _by_halves(builder, value, lambda low, high: builder.select(compare(relation, low, high), low, high))
 
     return Emitted(vector.element, emit)
 

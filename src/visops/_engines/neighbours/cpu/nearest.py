@@ -48,7 +48,6 @@ from .tree import (
     tree_of,
 )
 
-MOST_UNSORTED = 64
 _ITEM_LEAVES, _THREAD_NEIGHBOURS = 4, 1 << 10
 # No tree is deeper.
 _LEVELS = 9
@@ -170,10 +169,8 @@ def _visit(tree: Tree, node: int, packet: Pointer, best: _Best, lanes: Lanes) ->
         held, holders = load(best.squares + slot * WIDTH, lanes), indices_at(best.indices, slot, lanes)
         while slot > 0 and (slot < _STEPS_UNCHECKED or mask_bits(moves)):
             passes = _beats(squares, index, best, slot - 1)
-            next_held, next_holders = (
-                load(best.squares + (slot - 1) * WIDTH, lanes),
-                indices_at(best.indices, slot - 1, lanes),
-            )
+            next_held = load(best.squares + (slot - 1) * WIDTH, lanes)
+            next_holders = indices_at(best.indices, slot - 1, lanes)
             store(best.squares + slot * WIDTH, where(passes, next_held, where(moves, squares, held)))
             store(best.indices + slot * WIDTH, where(passes, next_holders, where(moves, index, holders)))
             moves, held, holders, slot = passes, next_held, next_holders, slot - 1

@@ -44,6 +44,7 @@ WIDTH = 16
 # The index of a leaf's spare lanes. Those, and points that are not finite, lie at NaN.
 NOBODY = 2**31 - 1
 _THREAD_POINTS = 1 << 11
+_MOST_UNSORTED = 64
 
 
 class Forest(NamedTuple):
@@ -75,10 +76,15 @@ def lanes_in(dtype: torch.dtype) -> Lanes:
     return lanes_of(dtype, WIDTH)
 
 
+def starts_in_batch(points: Tensor) -> Tensor:
+    """The starts of a batch of clouds, taken as a stack."""
+    return torch.arange(len(points) + 1, device="cpu") * points.shape[1]
+
+
 def plant(points: Tensor, dtype: torch.dtype, starts: Tensor | None = None) -> Forest:
     """Room for the trees of a batch of clouds, or of a stack with these starts."""
     if starts is None:
-        starts, points = torch.arange(len(points) + 1, device="cpu") * points.shape[1], points.flatten(0, 1)
+        starts, points = starts_in_batch(points), points.flatten(0, 1)
     clouds, (rows, dimensions) = len(starts) - 1, points.shape
     leaves, groups, axes = rows // WIDTH + clouds, rows // (WIDTH * (WIDTH - 1)) + 2 * clouds, max(dimensions, 3)
     specs = (
@@ -91,12 +97,11 @@ def plant(points: Tensor, dtype: torch.dtype, starts: Tensor | None = None) -> F
     return Forest(*parts)
 
 
-def grow(forests: list[Forest], dtype: torch.dtype, most_unsorted: int) -> None:
+def grow(forests: list[Forest], dtype: torch.dtype, most_unsorted: int = _MOST_UNSORTED) -> None:
     """Build the trees of forests with equally many clouds. A small cloud keeps its order, and is in effect scanned."""
     clouds, rows = forests[0].starts.shape[0] - 1, sum(forest.points.shape[0] for forest in forests)
-    _grow(
-        len(forests) * clouds, forests, len(forests), most_unsorted, lanes_in(dtype), threads=1 + rows // _THREAD_POINTS
-    )
+    threads = 1 + rows // _THREAD_POINTS
+    _grow(len(forests) * clouds, forests, len(forests), most_unsorted, lanes_in(dtype), threads=threads)
 
 
 @kernel
@@ -133,11 +138,9 @@ def cloud_of(row: int, starts: View[int], guess: int) -> int:
 @inline
 def tree_of(forest: Forest, cloud: int) -> Tree:
     start = forest.starts[cloud]
-    size, leaf, group = (
-        forest.starts[cloud + 1] - start,
-        start // WIDTH + cloud,
-        start // (WIDTH * (WIDTH - 1)) + 2 * cloud,
-    )
+    size = forest.starts[cloud + 1] - start
+    leaf = start // WIDTH + cloud
+    group = start // (WIDTH * (WIDTH - 1)) + 2 * cloud
     root = maximum(leaves_for(size) - 2, 0) // (WIDTH - 1)
     return Tree(
         at(forest.leaves, leaf),
