@@ -23,6 +23,7 @@ from ...._runtime.cpu.language import (
     largest,
     load,
     mask_bits,
+    maximum,
     minimum,
     retyped,
     scratch,
@@ -52,7 +53,7 @@ _ITEM_LEAVES, _THREAD_NEIGHBOURS = 4, 1 << 10
 # No tree is deeper.
 _LEVELS = 9
 # Leaving an insertion early costs a mispredicted branch, which is worth this many steps.
-_STEPS_UNCHECKED = 4
+_STEPS_UNCHECKED = 8
 
 
 class _Best(NamedTuple):
@@ -61,6 +62,8 @@ class _Best(NamedTuple):
     squares: Pointer
     indices: Pointer[int]
     k: int
+    # The distances to each point of one leaf.
+    offered: Pointer
 
 
 class _Path(NamedTuple):
@@ -83,7 +86,8 @@ def _search(
     task: Task, squares: View, indices: View[int], queries: Forest, points: Forest, runs: int, lanes: Lanes
 ) -> None:
     k = squares.shape[2]
-    best = _Best(scratch(task, lanes.dtype, k * WIDTH), scratch(task, int32, k * WIDTH), k)
+    offered = scratch(task, lanes.dtype, WIDTH * WIDTH)
+    best = _Best(scratch(task, lanes.dtype, k * WIDTH), scratch(task, int32, k * WIDTH), k, offered)
     path = _Path(scratch(task, int64, _LEVELS), scratch(task, lanes.dtype, _LEVELS * WIDTH))
     for item in task:
         cloud, first = item // runs, item % runs * _ITEM_LEAVES
@@ -159,20 +163,28 @@ def _beats(squares: Vector, index: int, best: _Best, slot: int) -> Mask:
 
 @inline
 def _visit(tree: Tree, node: int, packet: Pointer, best: _Best, lanes: Lanes) -> None:
-    leaf = leaf_of(tree, node)
+    """First find the points that may matter, since a branch for each could not be predicted."""
+    leaf, reach, near = leaf_of(tree, node), load(best.squares + (best.k - 1) * WIDTH, lanes), 0
     for lane in range(WIDTH):
-        squares, index = distances_to(packet, leaf + lane, WIDTH, tree.axes, lanes), tree.indices[node * WIDTH + lane]
-        slot = best.k - 1
-        moves = _beats(squares, index, best, slot)
-        if not mask_bits(moves):
-            continue
-        held, holders = load(best.squares + slot * WIDTH, lanes), indices_at(best.indices, slot, lanes)
-        while slot > 0 and (slot < _STEPS_UNCHECKED or mask_bits(moves)):
-            passes = _beats(squares, index, best, slot - 1)
-            next_held = load(best.squares + (slot - 1) * WIDTH, lanes)
-            next_holders = indices_at(best.indices, slot - 1, lanes)
-            store(best.squares + slot * WIDTH, where(passes, next_held, where(moves, squares, held)))
-            store(best.indices + slot * WIDTH, where(passes, next_holders, where(moves, index, holders)))
-            moves, held, holders, slot = passes, next_held, next_holders, slot - 1
-        store(best.squares + slot * WIDTH, where(moves, squares, held))
-        store(best.indices + slot * WIDTH, where(moves, index, holders))
+        squares = distances_to(packet, leaf + lane, WIDTH, tree.axes, lanes)
+        store(best.offered + lane * WIDTH, squares)
+        near |= (mask_bits(squares <= reach) != 0) << lane
+    while near:
+        lane, near = trailing_zeros(near), near & near - 1
+        _insert(best, load(best.offered + lane * WIDTH, lanes), tree.indices[node * WIDTH + lane], lanes)
+
+
+@inline
+def _insert(best: _Best, squares: Vector, index: int, lanes: Lanes) -> None:
+    slot = best.k - 1
+    moves = _beats(squares, index, best, slot)
+    held, holders = load(best.squares + slot * WIDTH, lanes), indices_at(best.indices, slot, lanes)
+    while slot > 0 and (slot < _STEPS_UNCHECKED or mask_bits(moves)):
+        passes = _beats(squares, index, best, slot - 1)
+        next_held = load(best.squares + (slot - 1) * WIDTH, lanes)
+        next_holders = indices_at(best.indices, slot - 1, lanes)
+        store(best.squares + slot * WIDTH, maximum(next_held, minimum(squares, held)))
+        store(best.indices + slot * WIDTH, where(passes, next_holders, where(moves, index, holders)))
+        moves, held, holders, slot = passes, next_held, next_holders, slot - 1
+    store(best.squares + slot * WIDTH, minimum(squares, held))
+    store(best.indices + slot * WIDTH, where(moves, index, holders))
