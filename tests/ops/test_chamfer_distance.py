@@ -44,3 +44,27 @@ def _with_gradients(first, second, device):
 )
 def test_worked_distances_and_gradients(first, second, wanted, backend, device):
     np.testing.assert_equal(_with_gradients(first, second, device), wanted)
+
+
+@pytest.mark.parametrize("name", ["numba", "reference"])
+@pytest.mark.parametrize("index", [-1, 2])
+def test_the_gradient_refuses_a_nearest_point_that_is_not_there(index, name):
+    first, second = on_the_axis(0), on_the_axis(1, 2)
+    dist1, dist2, idx1, idx2 = visops.chamfer_distance(first, second)
+    with visops.backend(name), pytest.raises(IndexError, match=rf"idx1 must be in \[0, 2\), got {index}"):
+        torch.ops.visops.chamfer_distance_backward(dist1, dist2, first, second, idx1 + index, idx2)
+
+
+def test_a_hessian_is_the_same_in_both_modes():
+    first, second = torch.rand(1, 4, 2).double(), torch.rand(1, 3, 2).double()
+
+    def loss(distances):
+        return lambda points: sum(part.square().sum() for part in distances(points, second)[:2])
+
+    def of_all_pairs(points, others):
+        squares = (points[:, :, None] - others[:, None]).square().sum(3)
+        return squares.amin(2), squares.amin(1)
+
+    wanted, gradient = torch.func.hessian(loss(of_all_pairs))(first), torch.func.grad(loss(visops.chamfer_distance))
+    for jacobian in (torch.func.jacfwd, torch.func.jacrev):
+        torch.testing.assert_close(jacobian(gradient)(first), wanted)

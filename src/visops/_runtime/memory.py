@@ -72,9 +72,9 @@ def widened(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
 
 
 @contextmanager
-def summing_into(output: Tensor) -> Iterator[Tensor]:
-    """Room for a contiguous output in the dtype of its sums: itself, or a tensor that is rounded into it afterwards."""
-    spec = TensorSpec(output.shape, sum_dtype(output.dtype))
+def summing_into(output: Tensor, dtype: torch.dtype | None = None) -> Iterator[Tensor]:
+    """Room for a contiguous output in this dtype or that of its sums: itself, or a tensor that is rounded into it."""
+    spec = TensorSpec(output.shape, dtype or sum_dtype(output.dtype))
     sums = output if output.dtype == spec.dtype else allocate(spec, output.device)
     yield sums
     if sums is not output:

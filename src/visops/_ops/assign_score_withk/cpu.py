@@ -45,7 +45,7 @@ def assign_score_withk_backward(call: Call) -> None:
 
 
 def _inputs(call: Call) -> tuple[torch.Tensor, ...]:
-    check_centres("", call)
+    check_centres(call)
     scores = widened(call.scores, sum_dtype(call.point_features.dtype))
     return scores, call.point_features.contiguous(), call.center_features.contiguous(), call.knn_idx.long()
 

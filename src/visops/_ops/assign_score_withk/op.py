@@ -11,11 +11,11 @@ _FLOATS = "scores", "point_features", "center_features"
 BY_CLOUD = dict.fromkeys([*_FLOATS, "knn_idx", "output"], 0)
 
 
-def check_centres(op: str, call: Call) -> None:
+def check_centres(call: Call) -> None:
     check_in_range(_NAME, "the first column of knn_idx", call.knn_idx[..., :1], call.point_features.shape[1])
 
 
-@operator(constants=["knn_idx"], autocast=_FLOATS, folds=[BY_CLOUD], check_values=check_centres)
+@operator(constants=["knn_idx"], autocast=_FLOATS, folds=[BY_CLOUD], check_values=lambda op, call: check_centres(call))
 def assign_score_withk(scores: Tensor, point_features: Tensor, center_features: Tensor, knn_idx: Tensor) -> TensorSpec:
     batch, centres, neighbours, kernels = check_shape(_NAME, "scores", scores, "B", "N1", "K", "M")
     shape = check_shape(_NAME, "point_features", point_features, batch, "N0", kernels, "O")

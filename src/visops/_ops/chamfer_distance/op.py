@@ -2,24 +2,22 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from ..._engines.neighbours.clouds import MOST_DIMENSIONS, check_cloud
-from ..._runtime.checks import check_range
+from ..._runtime.checks import check_in_range, check_range
+from ..._runtime.dispatch.gradients import gradient_operator
 from ..._runtime.dispatch.operator import operator
 from ..._runtime.dispatch.schema import Call
-from ..._runtime.memory import TensorSpec, geometry_dtype
+from ..._runtime.memory import TensorSpec
+from .slopes import changes, pulls
 
 _NAME = "chamfer_distance"
 _OUTPUTS = "dist1", "dist2", "idx1", "idx2"
+_BY_PAIR = dict.fromkeys(("xyz1", "xyz2", *_OUTPUTS), 0)
+_OF_BACKWARD = "grad_dist1", "grad_dist2", "xyz1", "xyz2"
 
 
-@operator(
-    *_OUTPUTS,
-    saves=["xyz1", "xyz2", "idx1", "idx2"],
-    constants=["idx1", "idx2"],
-    folds=[dict.fromkeys(("xyz1", "xyz2", *_OUTPUTS), 0)],
-)
+@operator(*_OUTPUTS, fallback="reference", constants=["idx1", "idx2"], folds=[_BY_PAIR])
 def chamfer_distance(xyz1: Tensor, xyz2: Tensor) -> tuple[TensorSpec, TensorSpec, TensorSpec, TensorSpec]:
     batch, n, dimensions = check_cloud(_NAME, "xyz1", xyz1, "B", "n", "D")
     _, m, _ = check_cloud(_NAME, "xyz2", xyz2, batch, "m", dimensions)
@@ -28,48 +26,27 @@ def chamfer_distance(xyz1: Tensor, xyz2: Tensor) -> tuple[TensorSpec, TensorSpec
     return first, second, first._replace(dtype=torch.int32), second._replace(dtype=torch.int32)
 
 
-def _places(nearest: Tensor, points: Tensor) -> Tensor:
-    return nearest.long()[..., None].expand(-1, -1, points.shape[2])
+def check_nearest(op: str, call: Call) -> None:
+    for name, others in (("idx1", call.xyz2), ("idx2", call.xyz1)):
+        check_in_range(op, name, getattr(call, name), max(others.shape[1], 1))
 
 
-def _gaps(points: Tensor, others: Tensor, nearest: Tensor, real: torch.dtype) -> Tensor:
-    """From each point's nearest to itself."""
-    # An empty set has no point 0.
-    return points.to(real) - pad(others.to(real), (0, 0, 0, 1), value=torch.nan).gather(1, _places(nearest, points))
-
-
-def _slopes(gaps: Tensor, factors: Tensor) -> Tensor:
-    """Twice their product, or 0 for a point that has no nearest, whatever its factor is."""
-    exists = (gaps * gaps).sum(2, keepdim=True) < torch.inf
-    return 2 * gaps.where(exists, 0) * factors.where(exists, 0)
-
-
-def _pulls(gaps: Tensor, grad: Tensor | None) -> Tensor:
-    return torch.zeros_like(gaps) if grad is None else _slopes(gaps, grad[..., None])
-
-
-def gradients(call: Call, grad1: Tensor | None, grad2: Tensor | None) -> dict[str, Any]:
-    real = geometry_dtype(call.xyz1, call.xyz2)
-    first = _pulls(_gaps(call.xyz1, call.xyz2, call.idx1, real), grad1)
-    second = _pulls(_gaps(call.xyz2, call.xyz1, call.idx2, real), grad2)
-
-    def less_the_others(own: Tensor, others: Tensor, nearest: Tensor) -> Tensor:
-        return pad(own, (0, 0, 0, 1)).scatter_add(1, _places(nearest, own), -others)[:, :-1].contiguous()
-
-    return {
-        "xyz1": less_the_others(first, second, call.idx2).to(call.xyz1.dtype),
-        "xyz2": less_the_others(second, first, call.idx1).to(call.xyz2.dtype),
-    }
-
-
-chamfer_distance.derivatives.backward(gradients)
+chamfer_distance_backward = gradient_operator(chamfer_distance, "xyz1", "xyz2", check_values=check_nearest)
 
 
 @chamfer_distance.derivatives.tangent("xyz1", "xyz2")
 def _(call: Call, xyz1: Tensor | None = None, xyz2: Tensor | None = None) -> tuple[Tensor, Tensor, None, None]:
-    real = geometry_dtype(call.xyz1, call.xyz2)
-    xyz1 = torch.zeros_like(call.xyz1) if xyz1 is None else xyz1
-    xyz2 = torch.zeros_like(call.xyz2) if xyz2 is None else xyz2
-    first = _slopes(_gaps(call.xyz1, call.xyz2, call.idx1, real), _gaps(xyz1, xyz2, call.idx1, real))
-    second = _slopes(_gaps(call.xyz2, call.xyz1, call.idx2, real), _gaps(xyz2, xyz1, call.idx2, real))
-    return first.sum(2).to(xyz1.dtype), second.sum(2).to(xyz2.dtype), None, None
+    return *changes(call, (xyz1, xyz2)), None, None
+
+
+@chamfer_distance_backward.derivatives.backward
+def _(call: Call, *moves: Tensor | None) -> dict[str, Any]:
+    gradients = *changes(call, moves), *pulls(call, (call.grad_dist1, call.grad_dist2), moves)
+    return dict(zip(_OF_BACKWARD, gradients, strict=True))
+
+
+@chamfer_distance_backward.derivatives.tangent(*_OF_BACKWARD)
+def _(call: Call, **tangents: Tensor) -> tuple[Tensor, Tensor]:
+    grad1, grad2, *moves = map(tangents.get, _OF_BACKWARD)
+    by_grads, by_moves = pulls(call, (grad1, grad2)), pulls(call, (call.grad_dist1, call.grad_dist2), moves)
+    return by_grads[0] + by_moves[0], by_grads[1] + by_moves[1]

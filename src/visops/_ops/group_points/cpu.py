@@ -34,5 +34,5 @@ def group_around(call: Call) -> None:
 
 
 def _checked_indices(call: Call) -> Tensor:
-    check_points("", call)
+    check_points(call)
     return call.indices.flatten(1)[..., None]

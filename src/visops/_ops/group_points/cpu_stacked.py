@@ -40,7 +40,7 @@ def stack_group_points_backward(call: Call) -> None:
 
 
 def _starts(call: Call) -> tuple[Tensor, Tensor]:
-    check_counts("", call)
+    check_counts(call)
     return starts_of(call.features_batch_cnt, len(call.features)), starts_of(call.indices_batch_cnt, len(call.indices))
 
 

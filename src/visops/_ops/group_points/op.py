@@ -17,17 +17,17 @@ AXES = {"features": 0, "indices": 0, "output": 0}, {"features": 1, "output": 1}
 _COUNTS = "features_batch_cnt", "indices_batch_cnt"
 
 
-def check_points(op: str, call: Call) -> None:
+def check_points(call: Call) -> None:
     name = "gather_points" if call.indices.dim() == 2 else _GROUPING
     check_in_range(name, "indices", call.indices, call.features.shape[2])
 
 
-def check_counts(op: str, call: Call) -> None:
+def check_counts(call: Call) -> None:
     check_lengths(_GROUPING, "features_batch_cnt", call.features_batch_cnt, call.features)
     check_lengths(_GROUPING, "indices_batch_cnt", call.indices_batch_cnt, call.indices)
 
 
-@operator(constants=["indices"], linear_in=["features"], folds=AXES, check_values=check_points)
+@operator(constants=["indices"], linear_in=["features"], folds=AXES, check_values=lambda op, call: check_points(call))
 def gather_points(features: Tensor, indices: Tensor) -> TensorSpec:
     """It also groups, given indices with three dimensions."""
     if indices.dim() == 2:
@@ -38,7 +38,10 @@ def gather_points(features: Tensor, indices: Tensor) -> TensorSpec:
 
 
 @operator(
-    saves=["features", "indices"], constants=["indices"], folds=[AXES[0] | {"centres": 0}], check_values=check_points
+    saves=["features", "indices"],
+    constants=["indices"],
+    folds=[AXES[0] | {"centres": 0}],
+    check_values=lambda op, call: check_points(call),
 )
 def group_around(features: Tensor, indices: Tensor, centres: Tensor, radius: float) -> TensorSpec:
     """Grouping in which the first channels become offsets from the centres, over the radius."""
@@ -54,7 +57,7 @@ def group_around(features: Tensor, indices: Tensor, centres: Tensor, radius: flo
     constants=["indices", *_COUNTS],
     linear_in=["features"],
     folds=[{"features": 1, "output": 1}],
-    check_values=check_counts,
+    check_values=lambda op, call: check_counts(call),
     known_as=_GROUPING,
 )
 def stack_group_points(

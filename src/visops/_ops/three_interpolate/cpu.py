@@ -21,17 +21,17 @@ _RUN = 128
 
 
 def three_interpolate(call: Call) -> None:
-    check_points("", call)
+    check_points(call)
     gather(call.output, call.features, call.indices, call.weight)
 
 
 def three_interpolate_backward(call: Call) -> None:
-    check_points("", call)
+    check_points(call)
     spread(call.output, call.grad_output, call.indices, call.weight)
 
 
 def three_interpolate_backward_weight(call: Call) -> None:
-    check_points("", call)
+    check_points(call)
     (batch, count, _), lanes = call.indices.shape, lanes_for(call.features.dtype)
     _match(batch * -(-count // _RUN), call.output, call.grad_output, call.features, call.indices, lanes)
 

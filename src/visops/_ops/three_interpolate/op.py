@@ -13,11 +13,16 @@ _NAME = "three_interpolate"
 AXES = {"features": 0, "indices": 0, "weight": 0, "output": 0}, {"features": 1, "output": 1}
 
 
-def check_points(op: str, call: Call) -> None:
+def check_points(call: Call) -> None:
     check_in_range(_NAME, "indices", call.indices, call.features.shape[2])
 
 
-@operator(constants=["indices"], linear_in=["features", "weight"], folds=AXES, check_values=check_points)
+@operator(
+    constants=["indices"],
+    linear_in=["features", "weight"],
+    folds=AXES,
+    check_values=lambda op, call: check_points(call),
+)
 def three_interpolate(features: Tensor, indices: Tensor, weight: Tensor) -> TensorSpec:
     check_features(_NAME, features, indices, "n", 3)
     check_shape(_NAME, "weight", weight, *indices.shape)

@@ -3,7 +3,6 @@ from torch import Tensor
 from ...._ops.chamfer_distance import op
 from ...._runtime import checks
 from ...._runtime.dispatch.onnx import refuse_torchscript_exporter
-from ...._runtime.dispatch.schema import Call
 from ..._buffers import check_buffer_of_sums, outside_autograd
 
 _NAME = "chamfer_distance"
@@ -35,9 +34,10 @@ def chamfer_distance_backward(
         check_buffer_of_sums(_NAME, f"grad_dist{number}", incoming, points.shape[:2], points)
         check_buffer_of_sums(_NAME, f"grad_xyz{number}", buffer, points.shape, points)
     with outside_autograd():
-        gradients = op.gradients(Call(xyz1=xyz1, xyz2=xyz2, idx1=idx1, idx2=idx2), grad_dist1, grad_dist2)
-        grad_xyz1.add_(gradients["xyz1"])
-        grad_xyz2.add_(gradients["xyz2"])
+        sets = xyz1.to(grad_dist1.dtype), xyz2.to(grad_dist2.dtype)
+        first, second = op.chamfer_distance_backward(grad_dist1, grad_dist2, *sets, idx1, idx2)
+        grad_xyz1.add_(first)
+        grad_xyz2.add_(second)
 
 
 def _check(xyz1: Tensor, xyz2: Tensor, idx1: Tensor, idx2: Tensor) -> None:
