@@ -31,16 +31,15 @@ def load_first(builder: Builder, address: Value, count: int, bits: int, limit: V
 
 def store_first(builder: Builder, address: Value, value: Value, bits: int, limit: Value) -> None:
     count = value.type.count
-    if _takes_a_mask(count, bits):
-        address = builder.bitcast(address, value.type.as_pointer())
-        args = [value, address, I32(1), _mask(builder, count, limit)]
-        call_llvm(builder, "masked.store", ir.VoidType(), args, [value.type, address.type])
+    takes_a_mask = _takes_a_mask(count, bits)
+    if takes_a_mask and not target.MASKS_STORES_SLOWLY:
+        _store_masked(builder, address, value, limit)
         return
     with builder.if_else(builder.icmp_signed(">=", limit, I64(count)), likely=True) as (whole, part):
         with whole:
             store_all(builder, address, value)
         with part:
-            _store_part(builder, address, value, _not_negative(builder, limit))
+            (_store_masked if takes_a_mask else _store_part)(builder, address, value, _not_negative(builder, limit))
 
 
 def store_packed(builder: Builder, address: Value, value: Value, mask: Value) -> Value:
@@ -84,6 +83,12 @@ def _load_part(builder: Builder, address: Value, count: int, limit: Value) -> Va
         lambda: shuffle(builder, load_all(builder, address, half), rest, range(count)),
         lambda: shuffle(builder, rest, constant(rest.type, 0), range(count)),
     )
+
+
+def _store_masked(builder: Builder, address: Value, value: Value, limit: Value) -> None:
+    address = builder.bitcast(address, value.type.as_pointer())
+    args = [value, address, I32(1), _mask(builder, value.type.count, limit)]
+    call_llvm(builder, "masked.store", ir.VoidType(), args, [value.type, address.type])
 
 
 def _store_part(builder: Builder, address: Value, value: Value, limit: Value) -> None:

@@ -48,3 +48,5 @@ _PROBE = machine().emit_assembly(
 REGISTER_BYTES = 64 if "zmm" in _PROBE else 32 if "ymm" in _PROBE else 16
 REGISTERS = 16 if TRIPLE.startswith("x86") and REGISTER_BYTES < 64 else 32
 CONVERTS_HALF = "__extendhfsf2" not in _PROBE and "h2f" not in _PROBE
+# These run AVX2's masked store as microcode, at a dozen or more cycles each.
+MASKS_STORES_SLOWLY = CPU_NAME in ("znver1", "znver2", "znver3")
