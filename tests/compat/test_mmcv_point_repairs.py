@@ -141,6 +141,12 @@ def test_chamfer_distance_between_sets_of_two_sizes():
     assert first.grad[0, :, 0].tolist() == [-4, -22] and second.grad[0, :, 0].tolist() == [8, 4, 6, 8]
 
 
+def test_the_chamfer_gradient_keeps_float64_points_beside_float32_buffers():
+    first, second = (torch.tensor([[[x, 0]]], dtype=torch.float64, requires_grad=True) for x in (1e8 + 0.25, 1e8))
+    sum(distances.sum() for distances in ops.chamfer_distance(first, second)[:2]).backward()
+    assert first.grad.tolist() == [[[1, 0]]] and second.grad.tolist() == [[[-1, 0]]]
+
+
 def test_the_grids_size_is_the_kernels():
     layer = ops.Voxelization([1] * 3, [0, 0, 0, 2.5, 1, 1], -1)
     assert layer.grid_size.tolist() == [3, 1, 1] and layer(on_the_axis(2.9, nan)[0]).tolist() == [[0, 0, 2], [-1] * 3]

@@ -3,6 +3,7 @@ from torch import Tensor
 from ...._ops.chamfer_distance import op
 from ...._runtime import checks
 from ...._runtime.dispatch.onnx import refuse_torchscript_exporter
+from ...._runtime.memory import geometry_dtype
 from ..._buffers import check_buffer_of_sums, outside_autograd
 
 _NAME = "chamfer_distance"
@@ -34,8 +35,9 @@ def chamfer_distance_backward(
         check_buffer_of_sums(_NAME, f"grad_dist{number}", incoming, points.shape[:2], points)
         check_buffer_of_sums(_NAME, f"grad_xyz{number}", buffer, points.shape, points)
     with outside_autograd():
-        sets = xyz1.to(grad_dist1.dtype), xyz2.to(grad_dist2.dtype)
-        first, second = op.chamfer_distance_backward(grad_dist1, grad_dist2, *sets, idx1, idx2)
+        # The buffers' dtype may be narrower than the points', or wider.
+        floats = (part.to(geometry_dtype(xyz1, xyz2)) for part in (grad_dist1, grad_dist2, xyz1, xyz2))
+        first, second = op.chamfer_distance_backward(*floats, idx1, idx2)
         grad_xyz1.add_(first)
         grad_xyz2.add_(second)
 
